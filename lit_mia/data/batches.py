@@ -1,0 +1,35 @@
+"""Loaders of samples for training. Models turn samples into tensors themselves."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+from torch.utils.data import DataLoader, Sampler
+
+from lit_mia.hashing import seed_for
+from lit_mia.sample import Sample
+
+
+class EpochOrder(Sampler[int]):
+    """A shuffle that depends on the seed, the epoch and the ids alone, so resuming and row order change nothing."""
+
+    def __init__(self, samples: Sequence[Sample], seed: int) -> None:
+        self.by_id = sorted(range(len(samples)), key=lambda index: samples[index].id)
+        self.seed = seed
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self.by_id)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(random.Random(seed_for(self.seed, self.epoch)).sample(self.by_id, len(self.by_id)))
+
+
+def training_loader(samples: Sequence[Sample], batch_size: int, seed: int) -> DataLoader:
+    return DataLoader(samples, batch_size, sampler=EpochOrder(samples, seed), collate_fn=list)  # type: ignore[arg-type]
+
+
+def ordered_loader(samples: Sequence[Sample], batch_size: int) -> DataLoader:
+    return DataLoader(samples, batch_size, collate_fn=list)  # type: ignore[arg-type]

@@ -1,0 +1,45 @@
+"""What VT5, Donut and Pix2Struct share: a decoder that attends to an encoded page."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_mia.models.local import Context, LocalModel, Tokens, padded
+from lit_mia.sample import Query
+
+
+class EncoderDecoder(LocalModel):
+    @property
+    @abstractmethod
+    def decoder(self) -> nn.Module:
+        """The transformers decoder, without the output layer."""
+
+    def decoder_states(self, **inputs: Any) -> Tensor:
+        return self.decoder(**inputs).last_hidden_state
+
+    def run_decoder(self, contexts: Sequence[Context], tokens: Sequence[Tokens], cache: Any = None) -> Tensor:
+        done = 0 if cache is None else cache.get_seq_length()
+        rows = [torch.tensor([*c.prompt.tolist(), *row][done:]) for c, row in zip(contexts, tokens, strict=True)]
+        memory, memory_mask = padded([context.memory for context in contexts])  # type: ignore[misc]
+        return self.decoder_states(
+            input_ids=padded(rows)[0].to(memory.device),  # padding comes last, where no real position attends to it
+            encoder_hidden_states=memory,
+            encoder_attention_mask=memory_mask,
+            past_key_values=cache,
+            use_cache=cache is not None,
+        )
+
+    def new_cache(self) -> Any:
+        from transformers import DynamicCache, EncoderDecoderCache
+
+        return EncoderDecoderCache(DynamicCache(), DynamicCache())
+
+    def problems(self, queries: Sequence[Query]) -> list[str]:
+        return [
+            f"sample {query.id}: {self.family} reads page images and nothing else. Give it an `image`."
+            for query in queries
+            if {media.kind for media in query.media} != {"image"}
+        ]

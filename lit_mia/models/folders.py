@@ -1,0 +1,105 @@
+"""Checkpoint folders: finding them, telling when they change, and reading them strictly."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from lit_mia.errors import InputError
+from lit_mia.hashing import digest, file_digest
+
+_SMALL_FILES = ["*.json", "*.model", "*.txt", "*.jinja", "*.py"]
+_WEIGHTS = ["*.safetensors", "*.bin"]
+
+
+def local_folder(source: str) -> Path:
+    """The folder of a checkpoint, downloaded if `source` is a hub id that is not in the cache."""
+    return Path(source) if Path(source).is_dir() else _from_hub(source)
+
+
+@cache
+def _from_hub(hub_id: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    # The cache comes first: an audit must not need the network, nor change models between two runs.
+    for name in ("config.json", "adapter_config.json"):
+        try:
+            cached = try_to_load_from_cache(hub_id, name)
+            if isinstance(cached, str) and _has_all_weights(Path(cached).parent):
+                return Path(cached).parent
+        except ValueError:
+            break
+    try:
+        for weights in _WEIGHTS:
+            folder = Path(snapshot_download(hub_id, allow_patterns=[*_SMALL_FILES, weights], ignore_patterns="*/*"))
+            if _has_all_weights(folder):
+                break
+    except Exception as error:
+        reason = str(error).strip().splitlines()[0]
+        raise InputError(f"{hub_id}: no such folder, and the hub does not give it ({reason}). Check the name.") from error
+    return folder
+
+
+def _has_all_weights(folder: Path) -> bool:
+    for index in folder.glob("*.index.json"):
+        if all((folder / shard).exists() for shard in set(read_json(index)["weight_map"].values())):
+            return True
+    return any("-of-" not in file.name for pattern in _WEIGHTS for file in folder.glob(pattern) if "model" in file.name)
+
+
+def content_digest(source: str) -> str:
+    folder = local_folder(source)
+    files = sorted(file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern))
+    return digest([(file.name, file_digest(file)) for file in files])
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({error}). Restore the checkpoint, or name another.") from error
+
+
+def load_strictly(model_class: Any, source: str, *, unused: str | None = None, **options: Any) -> Any:
+    """`from_pretrained`, with any missing weight an error, and any unexpected one unless its name has `unused`."""
+    try:
+        network, info = model_class.from_pretrained(local_folder(source), output_loading_info=True, **options)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{source}: cannot be loaded ({error}). Restore the checkpoint, or name another.") from error
+    unexpected = [key for key in info["unexpected_keys"] if not (unused and unused in key)]
+    refuse_wrong_weights(source, list(info["missing_keys"]), unexpected)
+    return network
+
+
+def refuse_wrong_weights(source: str, missing: list[str], unexpected: list[str]) -> None:
+    faults = [
+        f"{source}: {len(keys)} weights are {fault}, such as {min(keys)}. Name a whole checkpoint of this family."
+        for fault, keys in (("missing", missing), ("unexpected", unexpected))
+        if keys
+    ]
+    if faults:
+        raise InputError(*faults)
+
+
+def merge_adapter(network: nn.Module, adapter: str) -> nn.Module:
+    from peft import PeftConfig, PeftModel, get_peft_model_state_dict, load_peft_weights, set_peft_model_state_dict
+
+    folder = str(local_folder(adapter))
+    frozen = {name for name, weight in network.named_parameters() if not weight.requires_grad}
+    try:
+        config = PeftConfig.from_pretrained(folder)
+        adapted = PeftModel(network, config)
+        weights = load_peft_weights(folder, device="cpu")
+        wanted = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
+        unexpected = set_peft_model_state_dict(adapted, weights).unexpected_keys
+    except Exception as error:
+        raise InputError(f"{adapter}: does not load onto its base model ({error}). Check both.") from error
+    refuse_wrong_weights(adapter, list(wanted - set(weights)), unexpected)
+    merged = adapted.merge_and_unload()
+    for name, weight in merged.named_parameters():
+        weight.requires_grad_(name not in frozen)
+    return merged

@@ -1,0 +1,67 @@
+"""Measurements on disk: one safetensors file for each signal and query, written by rename."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+Reading = dict[str, Any]
+"""Named arrays, numbers and strings. Numbers come back as arrays with no dimensions."""
+
+FORMAT_VERSION = 1
+_TEXT = ":text"
+
+
+class Store:
+    """Readings by shelf (a model and a signal's settings) and by key (a query's content)."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._root = self.folder / f"v{FORMAT_VERSION}"
+
+    def read(self, shelf: str, key: str) -> Reading | None:
+        """The stored reading. One that is cut short counts as missing, and so is measured again."""
+        try:
+            arrays = load(self._root.joinpath(shelf, key).read_bytes())
+        except (FileNotFoundError, SafetensorError):
+            return None
+        return {
+            name.removesuffix(_TEXT): array.tobytes().decode() if name.endswith(_TEXT) else array
+            for name, array in arrays.items()
+        }
+
+    def write(self, shelf: str, key: str, reading: Reading) -> None:
+        arrays = {}
+        for name, value in reading.items():
+            if isinstance(value, str):
+                arrays[name + _TEXT] = np.frombuffer(value.encode(), np.uint8)
+            else:
+                arrays[name] = np.asarray(value, order="C")
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds private text
+        with written_whole(self._root / shelf / key) as draft:
+            draft.write_bytes(save(arrays))
+
+    def model_folder(self, key: str) -> Path:
+        """Where a helper model, such as a reference or a proxy, is kept."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder / "models" / key
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a draft path, for a file or a new folder, that becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        os.replace(draft, path)  # noqa: PTH105
+    except BaseException:
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        raise

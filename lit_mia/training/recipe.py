@@ -1,0 +1,70 @@
+"""How a model is trained, and on what hardware."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lit_mia.errors import refuse
+
+
+@dataclass
+class Lora:
+    """Low-rank adapters in place of full fine-tuning."""
+
+    rank: int = 8
+    alpha: float = 16
+    dropout: float = 0.05
+    targets: str | None = None
+    """A pattern for the names of the adapted layers; by default the query and value projections."""
+
+
+@dataclass
+class Privacy:
+    """A differential-privacy budget."""
+
+    epsilon: float
+    delta: float = 1e-5
+
+
+@dataclass
+class Recipe:
+    """Settings for fine-tuning."""
+
+    epochs: int = 3
+    rate: float = 3e-4
+    batch_size: int = 2
+    """Documents in a step on each device, each with all its questions."""
+    optimizer: Literal["adamw", "adam", "adafactor"] = "adamw"
+    weight_decay: float = 0.0
+    warmup: float = 0.05
+    """The share of steps over which the rate rises."""
+    decay: Literal["linear", "cosine", "none"] = "linear"
+    max_gradient_norm: float | None = 1.0
+    lora: Lora | None = None
+    privacy: Privacy | None = None
+    """Train with DP-SGD."""
+    patience: int | None = None
+    """Stop after this many epochs without a better validation ANLS, and keep the best epoch."""
+    stop_loss: float | None = None
+    """Stop once an epoch's mean training loss is under this."""
+    precision: Literal["32-true", "bf16-mixed"] = "32-true"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        faults = {
+            "`epochs` must be at least 1": self.epochs < 1,
+            "`batch_size` must be at least 1": self.batch_size < 1,
+            "`rate` must be above 0": not self.rate > 0,
+            "`warmup` is a share of the steps, from 0 to 1": not 0 <= self.warmup <= 1,
+        }
+        refuse(f"training settings: {fault}." for fault, found in faults.items() if found)
+
+
+@dataclass
+class Hardware:
+    """Where training and measuring run. These are Lightning's own settings."""
+
+    accelerator: str = "auto"
+    devices: int | str = 1
+    num_nodes: int = 1
+    strategy: Literal["auto", "ddp", "fsdp"] = "auto"
+    """How training spreads over devices. Measuring always gives each device its own samples."""
