@@ -28,7 +28,7 @@ class EncoderDecoder(LocalModel):
             input_ids=padded(rows)[0].to(memory.device),  # padding comes last, where no real position attends to it
             encoder_hidden_states=memory,
             encoder_attention_mask=memory_mask,
-            past_key_values=cache,
+            cache=cache,
             use_cache=cache is not None,
         )
 
