@@ -1,10 +1,14 @@
 """What every audited model offers, whatever the access to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from lit_mia.sample import Query
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Access(IntEnum):
@@ -34,8 +38,12 @@ class Model(ABC):
         """Changes whenever anything changes that could change a measurement."""
 
     @abstractmethod
+    def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
+        """Each query with its greedy answer, in any order, as soon as it is known."""
+
     def answer(self, queries: Sequence[Query]) -> list[str]:
-        """The greedy answers."""
+        answers = dict(self.answer_each(queries))
+        return [answers[query] for query in queries]
 
     @property
     def batch_size(self) -> int:
@@ -45,6 +53,9 @@ class Model(ABC):
     def problems(self, queries: Sequence[Query]) -> list[str]:
         """All reasons why this model cannot take these queries, found without loading its weights."""
         return []
+
+    def to(self, device: "torch.device") -> None:  # noqa: B027
+        """Run on this device from now on."""
 
     def release(self) -> None:  # noqa: B027
         """Free what was loaded."""

@@ -1,6 +1,7 @@
 """Checkpoint folders: finding them, telling when they change, and reading them strictly."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -63,15 +64,18 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def load_strictly(model_class: Any, source: str, *, unused: str | None = None, **options: Any) -> Any:
-    """`from_pretrained`, with any missing weight an error, and any unexpected one unless its name has `unused`."""
+    """`from_pretrained`, with any missing or unexpected weight an error unless the pattern `unused` is in its name."""
     try:
         network, info = model_class.from_pretrained(local_folder(source), output_loading_info=True, **options)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"{source}: cannot be loaded ({error}). Restore the checkpoint, or name another.") from error
-    unexpected = [key for key in info["unexpected_keys"] if not (unused and unused in key)]
-    refuse_wrong_weights(source, list(info["missing_keys"]), unexpected)
+    missing, unexpected = (
+        [key for key in info[fault] if not (unused and re.search(unused, key))]
+        for fault in ("missing_keys", "unexpected_keys")
+    )
+    refuse_wrong_weights(source, missing, unexpected)
     return network
 
 

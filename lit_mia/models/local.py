@@ -1,7 +1,7 @@
 """Models whose weights we hold. A family supplies four steps: pixels, see, encode and run the decoder."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -68,12 +68,18 @@ class LocalModel(Model):
     probe_defaults: ClassVar[ProbeDefaults] = ProbeDefaults()
     frozen_sight: ClassVar[bool] = False
     """Whether `see` uses frozen weights only, so that its results can be kept."""
+    needs_ocr: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.sights = Sights()
         self.device = torch.device("cpu")
 
     # What a family supplies
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, config: dict[str, Any]) -> bool:
+        """Whether a checkpoint with this config.json belongs to the family."""
 
     @abstractmethod
     def load(self) -> nn.Module:
@@ -124,6 +130,10 @@ class LocalModel(Model):
         """A pattern for the names of the language model's query and value projections."""
 
     # What a family may change
+
+    def see_all(self, queries: Sequence[Query], pixels: Sequence[Tensor]) -> list[Sight]:
+        """`see` for IG, where each query has pixels of its own."""
+        return [self.see(query, own) for query, own in zip(queries, pixels, strict=True)]
 
     def sight_key(self, query: Query) -> Hashable:
         return query.media
@@ -217,10 +227,11 @@ class LocalModel(Model):
         return answer_losses(torch.cat(self.answer_logits(self.contexts(queries), answers)), answers)
 
     @torch.no_grad()
-    def answer(self, queries: Sequence[Query]) -> list[str]:
+    def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
         contexts = self.contexts(queries)
         answers = [self.answer_tokens(query.answer) for query in queries]
-        return greedy.answers(self, contexts, answers, self.answer_logits(contexts, answers))
+        texts = greedy.answers(self, contexts, answers, self.answer_logits(contexts, answers))
+        return zip(queries, texts, strict=True)
 
     def unspellable(self, queries: Sequence[Query]) -> int:
         """How many answers hold text that the tokenizer does not know."""

@@ -42,6 +42,10 @@ class Signal(ABC):
         """What these settings would have measured, if the stored reading tells it."""
         return stored
 
+    def covering(self, other: Self) -> Self:
+        """One signal whose readings serve both this and another on the same shelf."""
+        return self
+
     def problems(self, model: Model, queries: Sequence[Query]) -> list[str]:
         """All reasons why it cannot be measured. Asked only if something is left to measure."""
         return []

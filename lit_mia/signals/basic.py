@@ -23,7 +23,7 @@ class Answers(Signal):
     access = Access.TEXT
 
     def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
-        for query, answer in zip(queries, batch.answers(queries), strict=True):
+        for query, answer in batch.answers(queries):
             yield query, {"answer": answer}
 
 

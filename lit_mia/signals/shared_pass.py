@@ -1,6 +1,6 @@
 """One lazy pass over a batch of queries, which feeds every signal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, cast
 
@@ -55,10 +55,11 @@ class SharedPass:
         return list(self.local.head(torch.cat(states)).split([len(rows) for rows in states]))
 
     @torch.no_grad()
-    def answers(self, queries: Sequence[Query]) -> list[str]:
+    def answers(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
         if not isinstance(self.model, LocalModel):
-            return self.model.answer(queries)
-        return greedy.answers(self.model, self.contexts(queries), self.tokens(queries), self.logits(queries))
+            return self.model.answer_each(queries)
+        texts = greedy.answers(self.model, self.contexts(queries), self.tokens(queries), self.logits(queries))
+        return zip(queries, texts, strict=True)
 
     @torch.enable_grad()
     def gradient_norms(self, queries: Sequence[Query]) -> list[float]:
