@@ -1,0 +1,143 @@
+"""Rows of JSON Lines, CSV and parquet files, each with the place that a message names."""
+
+import csv
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from lit_mia.data.limits import MAX_FILE_BYTES, MAX_LINE
+from lit_mia.errors import InputError
+
+Row = dict[str, Any]
+Rows = Iterator[tuple[str, Row]]
+
+JSON_LINES = (".jsonl", ".ndjson")
+DELIMITED = (".csv", ".tsv")
+SUFFIXES = (*JSON_LINES, *DELIMITED, ".parquet")
+TITLE_LINES = 20
+"""How far down a table's header may stand."""
+_VERBATIM = json.JSONDecoder(parse_float=str, parse_int=str)
+"""Numbers stay as they were written, so that the answer 9.00 is not read as 9.0."""
+
+
+def read_rows(path: Path, header: Collection[str], problems: list[str]) -> Rows:
+    """The rows that can be read; the others are added to `problems`. `header` names columns that a table has."""
+    suffix = path.suffix.lower()
+    if suffix in JSON_LINES:
+        return json_rows(path, problems)
+    if suffix in DELIMITED:
+        return _delimited_rows(path, header, problems)
+    if suffix == ".parquet":
+        return parquet_rows(path)
+    raise InputError(f"{path}: expected a file that ends in {', '.join(SUFFIXES)}; a public dataset needs its prefix")
+
+
+def column_name(name: str) -> str:
+    return name.strip().lower()
+
+
+def lines(path: Path) -> Iterator[str]:
+    with _reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            if len(line) > MAX_LINE:
+                raise InputError(f"{path}, line {number}: over the limit of {MAX_LINE:,} characters; shorten it")
+            yield line
+
+
+def read_json(path: Path) -> Any:
+    """A whole JSON file, with its numbers as text."""
+    with _reading(path):
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 30} GiB; split it")
+        text = path.read_text("utf-8-sig")
+    try:
+        return _VERBATIM.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({error}); correct it or copy it again") from error
+
+
+def json_rows(path: Path, problems: list[str]) -> Rows:
+    for number, line in enumerate(lines(path), 1):
+        if not line.strip():
+            continue
+        place = f"{path}, line {number}"
+        try:
+            row = _VERBATIM.decode(line)
+        except (ValueError, RecursionError) as error:
+            problems.append(f"{place}: not valid JSON ({getattr(error, 'msg', error)}); write one whole object a line")
+            continue
+        if isinstance(row, dict):
+            yield place, row
+        else:
+            problems.append(f"{place}: not a JSON object; write one object a line")
+
+
+def parquet_rows(path: Path) -> Rows:
+    """Streamed in small batches, since cells may hold whole pages."""
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with _reading(path), ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(64, use_threads=False))
+            yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{path}: not a whole parquet file ({error}); copy it again") from error
+
+
+@contextmanager
+def faults_at(place: object, problems: list[str]) -> Iterator[None]:
+    """Record what is wrong with one row or file, so that reading can go on to the next."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
+    except KeyError as error:
+        problems.append(f"{place}: the field {error} is missing; add it")
+    except ValueError as error:
+        problems.append(f"{place}: {error}")
+    except (TypeError, AttributeError, IndexError) as error:
+        problems.append(f"{place}: a field has the wrong form ({error}); compare it with docs/data.md")
+
+
+def _delimited_rows(path: Path, header: Collection[str], problems: list[str]) -> Rows:
+    csv.field_size_limit(MAX_LINE)
+    skipped, delimiter, names = _header(path, header)
+    reader = csv.reader(islice(lines(path), skipped, None), delimiter=delimiter, strict=True)
+    start = skipped + 1
+    try:
+        for cells in reader:
+            place, start = f"{path}, line {start}", skipped + reader.line_num + 1
+            if not any(map(str.strip, cells)) or list(map(column_name, cells)) == names:
+                continue
+            if len(cells) > len(names):
+                problems.append(f"{place}: more cells than the header has; put text that holds {delimiter!r} in quotes")
+            else:
+                yield place, dict(zip(names, cells + [""] * len(names), strict=False))
+    except csv.Error as error:
+        problems.append(f"{path}, line {start}: {error}; close the quote, and double any quote inside a quoted cell")
+
+
+def _header(path: Path, wanted: Collection[str]) -> tuple[int, str, list[str]]:
+    """The header's line, the delimiter that splits it into the wanted columns, and the columns' names."""
+    for number, line in enumerate(islice(lines(path), TITLE_LINES), 1):
+        for delimiter in ",;\t|":
+            names = list(map(column_name, next(csv.reader([line], delimiter=delimiter), [])))
+            if set(map(column_name, wanted)) <= set(names):
+                if repeated := sorted({name for name in names if name and names.count(name) > 1}):
+                    raise InputError(f"{path}, line {number}: the column {repeated[0]!r} is repeated; rename one")
+                return number, delimiter, names
+    raise InputError(f"{path}: found no header with {', '.join(map(repr, wanted))}; name the columns in the first row")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error
