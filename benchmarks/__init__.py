@@ -1,0 +1,1 @@
+"""Timings of fast paths beside plain ones, and small experiments."""

@@ -1,0 +1,153 @@
+"""Donut (Kim et al. 2022): a Swin encoder reads the page, and the question opens the decoder's text."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_mia.data.media import joined_page
+from lit_mia.models import folders
+from lit_mia.models.local import Context, ProbeDefaults, Tokens
+from lit_mia.models.page_reader import PageReader
+from lit_mia.models.sights import Sight
+from lit_mia.sample import Query
+
+TASK_TOKENS = ("<s_docvqa>", "<s_question>", "</s_question>", "<s_answer>", "</s_answer>")
+WORD_TOKENS = {"<yes/>": "yes", "<no/>": "no"}
+"""The released DocVQA checkpoint has a token of its own for each of these answers."""
+_DECODER = "decoder.model.decoder"
+
+
+@dataclass(eq=False)
+class Donut(PageReader):
+    """A Donut checkpoint. One that was never tuned for questions, such as donut-base, is given the task's tokens."""
+
+    _: KW_ONLY
+    page_size: tuple[int, int] | None = None
+    """The height and width in pixels that pages are fitted to; by default the checkpoint's own."""
+    lower_case: bool = False
+    """Show it questions and answers in lower case, for a checkpoint that was trained so."""
+
+    family = "donut"
+    probe_defaults = ProbeDefaults(layer_tau=1.0, pixel_tau=5.0, pixel_rate=1e-3)
+
+    @classmethod
+    def recognises(cls, config: dict[str, Any]) -> bool:
+        is_pair = config.get("model_type") == "vision-encoder-decoder"
+        return is_pair and [config[part].get("model_type") for part in ("encoder", "decoder")] == [
+            "donut-swin",
+            "mbart",
+        ]
+
+    def load(self) -> nn.Module:
+        from transformers import VisionEncoderDecoderModel
+
+        network = folders.load_strictly(VisionEncoderDecoderModel, self.path)
+        if len(self.tokenizer) > self.config["decoder"]["vocab_size"]:
+            # An adapter trained on these new rows must find the same ones when it is loaded again.
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                network.decoder.resize_token_embeddings(len(self.tokenizer), mean_resizing=False)
+        return network
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        tokenizer = super().tokenizer
+        known = tokenizer.get_vocab()
+        tokenizer.add_tokens([token for token in TASK_TOKENS if token not in known], special_tokens=True)
+        return tokenizer
+
+    @cached_property
+    def image_processor(self) -> Any:  # type: ignore[override]
+        from transformers import DonutImageProcessorPil
+
+        if self.page_size is None:
+            return self.read_part(DonutImageProcessorPil)
+        return self.read_part(DonutImageProcessorPil, size={"height": self.page_size[0], "width": self.page_size[1]})
+
+    def prompt_tokens(self, question: str) -> list[int]:
+        return self._tokens("<s_docvqa><s_question>{}</s_question><s_answer>", question)
+
+    def answer_tokens(self, answer: str) -> list[int]:
+        # The opening tag belongs to the prompt, but the first word is spelt as it is after a tag.
+        return [*self._tokens("<s_answer>{}</s_answer>", answer)[1:], self.tokenizer.eos_token_id]
+
+    def _tokens(self, template: str, text: str) -> list[int]:
+        filled = template.format(text.lower() if self.lower_case else text)
+        return self.tokenizer(filled, add_special_tokens=False).input_ids
+
+    @cached_property
+    def stop_tokens(self) -> set[int]:
+        return {self.tokenizer.convert_tokens_to_ids("</s_answer>"), self.tokenizer.eos_token_id}
+
+    def text(self, tokens: Tokens) -> str:
+        answer = list(takewhile(lambda token: token not in self.stop_tokens, tokens))
+        return WORD_TOKENS.get(self.tokenizer.decode(answer).strip()) or super().text(answer)
+
+    def pixels(self, query: Query) -> Tensor:
+        return self.placed(self.image_processor(joined_page(query), return_tensors="pt").pixel_values[0])
+
+    def see(self, query: Query, pixels: Tensor | None = None) -> Sight:
+        page = self.pixels(query) if pixels is None else self.placed(pixels)
+        memory = self.layer("encoder")(pixel_values=page[None]).last_hidden_state[0]
+        projection = getattr(self.network, "enc_to_dec_proj", None)
+        return {"memory": memory if projection is None else projection(memory)}
+
+    def encode(self, queries: Sequence[Query], sights: Sequence[Sight]) -> list[Context]:
+        return [
+            Context(torch.tensor(self.prompt_tokens(query.prompt)), sight["memory"])
+            for query, sight in zip(queries, sights, strict=True)
+        ]
+
+    @property
+    def decoder(self) -> nn.Module:
+        return self.layer(_DECODER)
+
+    @cached_property
+    def layers(self) -> dict[str, str]:
+        depth = self.config["decoder"]["decoder_layers"]
+        last, middle = f"{_DECODER}.layers.{depth - 1}", f"{_DECODER}.layers.{(depth - 1) // 2}"
+        return {
+            "last_fc1": f"{last}.fc1",
+            "last_fc2": f"{last}.fc2",
+            "last_norm": f"{last}.final_layer_norm",
+            "middle_fc1": f"{middle}.fc1",
+            "middle_fc2": f"{middle}.fc2",
+            "final_norm": f"{_DECODER}.layer_norm",
+            "head": "decoder.lm_head",
+        }
+
+    @property
+    def lora_targets(self) -> str:
+        return r"decoder\..*_attn\.(q|v)_proj"
+
+    def problems(self, queries: Sequence[Query]) -> list[str]:
+        return [*super().problems(queries), *self._page_problems(), *self._length_problems(queries)]
+
+    def _page_problems(self) -> list[str]:
+        encoder, size = self.config["encoder"], self.image_processor.size
+        smallest = encoder["patch_size"] * 2 ** (len(encoder["depths"]) - 1) * encoder["window_size"]
+        if min(size["height"], size["width"]) >= smallest:
+            return []
+        return [f"{self.path}: its encoder needs pages of at least {smallest} pixels a side. Raise `page_size`."]
+
+    def _length_problems(self, queries: Sequence[Query]) -> list[str]:
+        positions = self.config["decoder"]["max_position_embeddings"]
+        problems = []
+        for query in queries:
+            room = positions + 1 - len(self.prompt_tokens(query.prompt))  # the last token is never an input
+            if len(self.answer_tokens(query.answer)) > room:
+                problems.append(
+                    f"sample {query.id}: a question and its answer exceed the {positions} tokens of {self.path}. "
+                    "Shorten them."
+                )
+            elif self.max_answer_tokens > room:
+                problems.append(
+                    f"sample {query.id}: a question leaves room for {room} of the {positions} tokens of {self.path}. "
+                    f"Shorten it, or set `max_answer_tokens` to {room} or less."
+                )
+        return problems
