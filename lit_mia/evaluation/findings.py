@@ -36,7 +36,16 @@ class Findings:
     """What the report calls the data."""
     notes: Sequence[str] = ()
     studies: Mapping[str, Any] = field(default_factory=dict)
-    """Further results as JSON values: `fimmia`, `canaries`, `proxy_training`, `question_limit`."""
+    """Further results as JSON values: `fimmia`, `canaries`."""
     paper: str | None = None
     """The setting of a paper that this run reproduces, such as `docmia/white-box/docvqa/vt5`."""
     seed: int = 0
+    question_counts: Mapping[str, int] = field(default_factory=dict)
+    """By id, how many questions a sample had before the audit capped them. By default, those that it has now."""
+    curves: Mapping[str, Sequence[tuple[float, Scores]]] = field(default_factory=dict)
+    """An attack's scores along `proxy_training` (by epoch) or `question_limit` (by questions allowed)."""
+
+    @property
+    def groups(self) -> list[str | None] | None:
+        """The samples' groups, where membership goes by them."""
+        return [sample.group for sample in self.samples] if self.by_group else None

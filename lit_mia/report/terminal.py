@@ -1,0 +1,41 @@
+"""The few lines that a command prints when it is done."""
+
+from lit_mia.report import wording
+from lit_mia.report.wording import Results, number, percent
+
+
+def summary(results: Results) -> str:
+    label = "" if wording.is_shift_check(results) else f"Verdict: {results['verdict']['status']}. "
+    lines = [f"{label}{wording.title(results)}.", *(f"  {sentence}" for sentence in wording.finding(results))]
+    if suspects := results["suspects"]:
+        lines.append(f"Suspects: {wording.suspects_sentence(suspects)}")
+    if policy := results["policy"]:
+        lines += [f"Policy: {'met' if policy['met'] else 'not met'}.", *(f"  {reason}" for reason in policy["reasons"])]
+    if table := _table(results):
+        lines += ["", *table]
+    lines += [f"Skipped {name}: {reason}" for name, reason in results["skipped"].items()]
+    return "\n".join(lines)
+
+
+def _table(results: Results) -> list[str]:
+    attacks = wording.ranked(results)
+    if not attacks:
+        return []
+    if all(attack["auc"] is None for attack in attacks.values()):
+        rows = [["attack", "scored", "flagged"]]
+        rows += [[name, str(attack["scored"]), number(attack["flagged"], 0)] for name, attack in attacks.items()]
+    else:
+        rows = [["attack", "AUC", "accuracy", "TPR at 1% FPR", "at 3%", "n"]]
+        rows += [
+            [
+                name,
+                number(attack["auc"]),
+                number(attack["balanced_accuracy"]),
+                percent(attack["tpr_at_fpr"]["0.01"]),
+                percent(attack["tpr_at_fpr"]["0.03"]),
+                str(attack["members"] + attack["non_members"]),
+            ]
+            for name, attack in attacks.items()
+        ]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

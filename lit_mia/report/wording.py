@@ -1,0 +1,104 @@
+"""Numbers and findings in words, the same on the terminal and on the page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lit_mia.evaluation.verdict import BLIND
+
+Results = Mapping[str, Any]
+MISSING = "–"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return MISSING if value is None else f"{value:.{digits}f}"
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return MISSING if value is None else f"{value:.{digits}%}"
+
+
+def significant(value: float | None, digits: int = 2) -> str:
+    return MISSING if value is None else f"{value:.{digits}g}"
+
+
+def is_shift_check(results: Results) -> bool:
+    """Whether only the data was examined, and no model."""
+    return not results["model"] and set(results["attacks"]) <= {BLIND}
+
+
+def ranked(results: Results, *, ablations: bool = False) -> dict[str, Any]:
+    """The attacks, strongest first and the blind baseline last. Ablations keep the order of their sweep."""
+    attacks = [(name, attack) for name, attack in results["attacks"].items() if attack["ablation"] == ablations]
+    return dict(attacks if ablations else sorted(attacks, key=lambda pair: (pair[0] == BLIND, -(pair[1]["auc"] or 0))))
+
+
+def leading(results: Results) -> str | None:
+    """The attack whose figures are quoted: the headline one, unless the leak was found by others only."""
+    verdict = results["verdict"]
+    candidates = verdict["found_by"] or list(verdict["p_values"])
+    return results["headline"] if results["headline"] in candidates else next(iter(candidates), None)
+
+
+def title(results: Results) -> str:
+    if is_shift_check(results):
+        if results["shift"] is None:
+            return "The data could not be checked for a shift"
+        return "The data is shifted" if results["shift"]["found"] else "No shift was found in the data"
+    status = results["verdict"]["status"]
+    if results["verdict"]["compared"] == "suspects" and status != "inconclusive":
+        return (
+            "The model was trained on some of the suspects"
+            if status == "leak"
+            else "No sign of training on the suspects"
+        )
+    return {
+        "leak": "The model reveals which documents it was trained on",
+        "no_leak_found": "No leak was found",
+        "inconclusive": "This audit cannot tell whether the model leaks",
+    }[status]
+
+
+def shift_sentence(results: Results) -> str | None:
+    if (shift := results["shift"]) is None:
+        return None
+    side = results["verdict"]["compared"]
+    figures = f"AUC {shift['auc']:.2f}, where 0.5 is chance; p = {shift['p_value']:.2g}"
+    if not shift["found"]:
+        return f"A classifier that sees only the data could not tell {side} from non-members ({figures})."
+    return (
+        f"A classifier that sees only the data, and no model, tells {side} from non-members ({figures}). "
+        "An attack can score well on such data without any leak, so its figures are unsound."
+    )
+
+
+def finding(results: Results) -> list[str]:
+    """The sentences under the title."""
+    if is_shift_check(results):
+        return [shift_sentence(results) or "It takes more labelled members and non-members than this data has."]
+    sentences = list(results["verdict"]["reasons"])
+    name = leading(results)
+    if name and results["attacks"][name]["auc"] is not None and results["verdict"]["status"] != "inconclusive":
+        attack = results["attacks"][name]
+        counts, (low, high) = attack["counts_at_fpr"]["0.01"], attack["tpr_at_fpr_interval"]["0.01"]
+        if results["verdict"]["status"] == "leak":
+            sentences.insert(
+                0,
+                f"The {name} attack picked out {counts['members']:,} of {attack['members']:,} training documents "
+                f"({attack['tpr_at_fpr']['0.01']:.0%}; plausibly {low:.0%} to {high:.0%}) while wrongly accusing "
+                f"{counts['non_members']:,} of {attack['non_members']:,} others.",
+            )
+        else:
+            sentences.append(
+                f"The {name} attack exposes at most {high:.0%} of training documents at a 1% false-positive rate. "
+                "A stronger attack than those tried might find more."
+            )
+    return sentences
+
+
+def suspects_sentence(suspects: Results) -> str:
+    low, high = suspects["estimated_share_interval"]
+    return (
+        f"{suspects['flagged_count']:,} of {suspects['count']:,} unlabelled documents are flagged as trained on, at a "
+        f"false-discovery rate of {suspects['fdr']:.0%}. For the set as a whole, p = {suspects['set_p_value']:.2g}, "
+        f"and an estimated {suspects['estimated_share']:.0%} ({low:.0%} to {high:.0%}) are members."
+    )
