@@ -1,0 +1,43 @@
+"""A chat API on loopback whose replies a test decides."""
+
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def completion(content, finish_reason="stop"):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
+    return 200, {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        content = body["messages"][0]["content"]
+        question = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        self.server.requests.append({"question": question, "body": body, "headers": self.headers})
+        status, reply = self.server.reply(question)
+        with suppress(ConnectionError):  # the client has stopped waiting
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(b"" if reply is None else json.dumps(reply).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def stand_in_api():
+    """Yields a server with `url`, `requests`, and `reply(question) -> (status, body)`, which tests may replace."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.requests = []
+        server.reply = lambda question: completion(question.upper())
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
