@@ -19,6 +19,8 @@ from lit_mia.sample import Query
 TASK_TOKENS = ("<s_docvqa>", "<s_question>", "</s_question>", "<s_answer>", "</s_answer>")
 WORD_TOKENS = {"<yes/>": "yes", "<no/>": "no"}
 """The released DocVQA checkpoint has a token of its own for each of these answers."""
+PIXELS_IN_A_PASS = 1280 * 960
+"""Smaller pages are encoded together. Larger batches would only take more memory."""
 _DECODER = "decoder.model.decoder"
 
 
@@ -92,10 +94,18 @@ class Donut(PageReader):
         return self.placed(self.image_processor(joined_page(query), return_tensors="pt").pixel_values[0])
 
     def see(self, query: Query, pixels: Tensor | None = None) -> Sight:
-        page = self.pixels(query) if pixels is None else self.placed(pixels)
-        memory = self.layer("encoder")(pixel_values=page[None]).last_hidden_state[0]
-        projection = getattr(self.network, "enc_to_dec_proj", None)
-        return {"memory": memory if projection is None else projection(memory)}
+        return self.see_all([query], [self.pixels(query) if pixels is None else pixels])[0]
+
+    def see_all(self, queries: Sequence[Query], pixels: Sequence[Tensor]) -> list[Sight]:
+        encoder, project = self.layer("encoder"), getattr(self.network, "enc_to_dec_proj", nn.Identity())
+        passes = self.placed(torch.stack(list(pixels))).split(max(1, PIXELS_IN_A_PASS // pixels[0][0].numel()))
+        return [{"memory": page} for pages in passes for page in project(encoder(pages).last_hidden_state)]
+
+    def contexts(self, queries: Sequence[Query]) -> list[Context]:
+        pages = list({query.media: query for query in queries}.values())
+        seen = self.see_all(pages, [self.pixels(page) for page in pages])
+        sights = {page.media: sight for page, sight in zip(pages, seen, strict=True)}
+        return self.encode(queries, [sights[query.media] for query in queries])
 
     def encode(self, queries: Sequence[Query], sights: Sequence[Sight]) -> list[Context]:
         return [

@@ -37,8 +37,8 @@ class Endpoint(Model):
 
     url: str
     """The API's root, such as http://localhost:8000/v1."""
-    model: str
-    """The model's name at that API."""
+    model: str = ""
+    """The model's name at that API. It may also follow the URL, as in http://localhost:8000/v1#NAME."""
     _: KW_ONLY
     budget: int = 10_000
     """The most questions that one run may ask. Stored answers are not asked for again, and do not count."""
@@ -57,6 +57,8 @@ class Endpoint(Model):
 
     def __post_init__(self) -> None:
         self._asked = 0
+        self.url, _, named = self.url.partition("#")
+        self.model = self.model or named
         address = urlsplit(self.url)
         self._is_openai = (address.scheme, address.netloc) == ("https", "api.openai.com")
         faults = {
@@ -64,6 +66,7 @@ class Endpoint(Model):
             "`url` is saved with the results, so it may hold no password or query; see `key_variable`": (
                 "@" in address.netloc or bool(address.query)
             ),
+            "name the model, in `model` or after the URL as URL#NAME": not self.model,
             "`concurrency` must be at least 1": self.concurrency < 1,
             "`retries` and `budget` cannot be negative": min(self.retries, self.budget) < 0,
             "`timeout` must be above 0": not self.timeout > 0,

@@ -27,7 +27,6 @@ class PageReader(EncoderDecoder):
 
     @classmethod
     def recognises(cls, config: dict[str, Any]) -> bool:
-        """Whether a config.json describes this family."""
         return config.get("model_type") == cls.family
 
     @cached_property

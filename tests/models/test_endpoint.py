@@ -162,6 +162,13 @@ def test_bad_settings_and_video_are_refused(api):
     assert "no video" in Endpoint(api.url, "m").problems([clip])[0]
 
 
+def test_the_model_may_be_named_in_the_url(api):
+    assert Endpoint(f"{api.url}#org/name").answer(asking("a")) == ["A"]
+    assert api.requests[0]["body"]["model"] == "org/name"
+    with pytest.raises(InputError, match="URL#NAME"):
+        Endpoint(api.url)
+
+
 def test_only_what_changes_an_answer_changes_the_fingerprint(api):
     endpoint = Endpoint(api.url, "m")
     assert replace(endpoint, url=api.url + "/", budget=1, retries=0, concurrency=9).fingerprint == endpoint.fingerprint

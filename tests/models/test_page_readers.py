@@ -103,12 +103,12 @@ def test_every_role_and_lora_target_names_a_module(model):
     assert len(targets) == 8  # query and value, in both attentions of two layers
 
 
-@pytest.mark.parametrize(("family", "passes"), [("donut", 2), ("pix2struct", 3)])
-def test_the_encoder_runs_once_for_each_distinct_input_and_is_trained(request, queries, family, passes):
+@pytest.mark.parametrize(("family", "inputs"), [("donut", 2), ("pix2struct", 3)])
+def test_the_encoder_runs_once_for_each_distinct_input_and_is_trained(request, queries, family, inputs):
     model, calls = request.getfixturevalue(family), []
-    with model.layer("encoder").register_forward_hook(lambda *_: calls.append(1)):
+    with model.layer("encoder").register_forward_hook(lambda *call: calls.append(len(call[-1][0]))):
         loss = model.losses(queries).sum()
-    assert len(calls) == passes
+    assert sum(calls) == inputs
     assert torch.autograd.grad(loss, next(model.layer("encoder").parameters()))[0].any()
 
 
@@ -164,7 +164,7 @@ def test_donut_reads_its_answer_up_to_the_closing_tag(tmp_path):
     donut = Donut(str(write_donut(tmp_path, task_tokens=[*TASK_TOKENS, "<yes/>"])), lower_case=True)
     assert donut.text(donut.answer_tokens("Acme 9") + donut.answer_tokens("more")) == "acme 9"
     assert donut.text(donut.answer_tokens("<yes/>")) == "yes"
-    assert donut.unspellable([Query("a", "", ("€9",)), Query("b", "", ("9",))]) == 1
+    assert [donut.has_unknown(donut.answer_tokens(answer)) for answer in ("€9", "9")] == [True, False]
 
 
 def test_donut_names_what_does_not_fit(donut, queries):
