@@ -1,17 +1,58 @@
 """The report: one HTML file that needs no network and runs no script."""
 
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.results import read_results
-from lit_mia.report.terminal import summary
+from lit_mia.report import comparison, plots, wording
+from lit_mia.report.drawing import SIDES
+from lit_mia.report.published import published
 from lit_mia.store import written_whole
 
 
 def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
-    out = out or folders[0] / ("report.html" if len(folders) == 1 else "comparison.html")
-    with written_whole(out) as draft:
-        text = "\n\n".join(summary(read_results(folder)) for folder in folders)
-        draft.write_text(f"<!doctype html><meta charset=utf-8><pre>{escape(text)}</pre>", encoding="utf-8")
-    return out
+    """One folder gives its report.html; several give comparison.html, in the first.
+
+    `out` is another .html file to write, or another folder to write it in.
+    """
+    runs, problems = {}, []
+    for name, folder in zip(comparison.run_names(folders), folders, strict=True):
+        try:
+            runs[name] = read_results(folder)
+        except InputError as error:
+            problems += error.problems
+    refuse(problems)
+    page = "report.html" if len(runs) == 1 else "comparison.html"
+    out = out or folders[0]
+    path = out if out.suffix == ".html" and not out.is_dir() else out / page
+    text = _templates().get_template(f"{page}.jinja").render(runs=runs)
+    with written_whole(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return path
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "number": wording.number,
+        "percent": wording.percent,
+        "significant": wording.significant,
+        "whole": "{:,.0f}".format,
+    }
+    templates.globals |= {
+        "wording": wording,
+        "plots": plots,
+        "comparison": comparison,
+        "published": published,
+        "SIDES": SIDES,
+    }
+    return templates

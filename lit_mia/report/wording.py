@@ -102,3 +102,53 @@ def suspects_sentence(suspects: Results) -> str:
         f"false-discovery rate of {suspects['fdr']:.0%}. For the set as a whole, p = {suspects['set_p_value']:.2g}, "
         f"and an estimated {suspects['estimated_share']:.0%} ({low:.0%} to {high:.0%}) are members."
     )
+
+
+def budget(results: Results) -> str:
+    privacy = results["model"].get("privacy")
+    return f"ε = {significant(privacy.get('epsilon'), 3)}" if privacy else "no DP"
+
+
+def held_out_anls(results: Results) -> Any:
+    """The target's utility: its ANLS on non-members, if that was measured."""
+    return results["utility"].get("anls", {}).get("non_members")
+
+
+def canaries_sentence(canaries: Results) -> str:
+    measured = (
+        f"Of {canaries['count']:,} canaries, each trained on or not by a fair coin, the audit guessed at "
+        f"{canaries['guesses']:,} and got {canaries['right']:,} right. That shows ε ≥ "
+        f"{number(canaries['epsilon_lower_bound'], 2)}; getting all right would have shown "
+        f"{number(canaries['largest_provable_epsilon'], 2)}."
+    )
+    if (claimed := canaries.get("claimed_epsilon")) is None:
+        return measured
+    if canaries["refuted"]:
+        return f"{measured} The claimed ε of {claimed:.3g} is refuted: do not rely on the guarantee."
+    if canaries["largest_provable_epsilon"] <= claimed:
+        return (
+            f"{measured} So these canaries were too few to refute the claimed ε of {claimed:.3g}, even if it is false."
+        )
+    return f"{measured} This does not contradict the claimed ε of {claimed:.3g}."
+
+
+def by_questions(results: Results) -> dict[str, list[str]]:
+    """Each attack's accuracy on members with 1, 2 and 3 questions. Empty if all members have equally many."""
+    rows = {}
+    for name, attack in ranked(results).items():
+        parts = attack["accuracy_by_questions"]
+        if name != BLIND and any(part["members"] < attack["members"] for part in parts.values()):
+            rows[name] = [
+                f"{percent(parts[count]['accuracy'])} of {parts[count]['members']:,}" if count in parts else MISSING
+                for count in "123"
+            ]
+    return rows
+
+
+def notes(results: Results) -> list[str]:
+    """The run's notes, then the attacks'. One that several attacks share is given once."""
+    attacks_of: dict[str, list[str]] = {}
+    for name, attack in results["attacks"].items():
+        for note in attack["notes"]:
+            attacks_of.setdefault(note, []).append(name)
+    return [*results["notes"], *(f"{', '.join(names)}: {note}" for note, names in attacks_of.items())]

@@ -1,0 +1,98 @@
+"""The blind baseline: predict membership from the data alone. If that works, the split is shifted."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import roc_auc_score
+
+from lit_mia.attacks.base import Scores
+from lit_mia.data.splits import by_id, twins
+from lit_mia.evaluation.blind_features import featurisers
+from lit_mia.evaluation.cohort import tested_labels
+from lit_mia.hashing import digest, seed_for
+from lit_mia.sample import Sample
+from lit_mia.signals import blind as features
+from lit_mia.store import Reading, Store
+
+SHELF = "blind-scores-1"
+FOLDS = 5
+MOST_PER_CLASS = 5000
+SMALLEST_WEIGHT = 0.01
+
+
+def blind_scores(
+    samples: Sequence[Sample], membership: Mapping[str, bool], store: Store, *, by_group: bool, seed: int
+) -> Scores | None:
+    """Cross-validated scores, NaN for samples that took no part. None unless each fold can hold both classes.
+
+    Where no member is known, the unlabelled suspects are compared with the non-members instead.
+    """
+    labels = dict(zip((sample.id for sample in samples), tested_labels(samples, membership), strict=True))
+    chosen = _capped(samples, labels, seed)
+    member = np.array([labels[sample.id] for sample in chosen], bool)
+    groups = [sample.group if by_group else None for sample in chosen]
+    key = digest(features.SHELF, [sample.digest for sample in chosen], member.tolist(), groups, seed)
+    if (reading := store.read(SHELF, key)) is None:
+        folds = _folds(chosen, member, groups, seed)
+        if any(len(set(folds[member == side])) < FOLDS for side in (True, False)):
+            return None
+        reading = _cross_validated(chosen, member, folds, store)
+        store.write(SHELF, key, reading)
+    by_sample = dict(zip((sample.id for sample in chosen), reading["values"], strict=True))
+    values = np.array([by_sample.get(sample.id, np.nan) for sample in samples])
+    return Scores(values, decisions=(values > 0)[None], details={"modalities": json.loads(reading["modalities"])})
+
+
+def _capped(samples: Sequence[Sample], labels: Mapping[str, bool | None], seed: int) -> list[Sample]:
+    drawn = sorted(samples, key=lambda sample: seed_for(seed, "blind", sample.id))
+    sides = ([sample for sample in drawn if labels[sample.id] == side] for side in (True, False))
+    return by_id(sample for side in sides for sample in side[:MOST_PER_CLASS])
+
+
+def _folds(samples: Sequence[Sample], member: np.ndarray, groups: Sequence[str | None], seed: int) -> np.ndarray:
+    """Each sample's fold. Identical pages and groups stay together, and each class is dealt out evenly."""
+    if not samples:
+        return np.zeros(0, int)
+    row_of = {sample.id: row for row, sample in enumerate(samples)}
+    last_of_group = {group: row for row, group in enumerate(groups)}
+    links = [(row_of[alike[0].id], row_of[sample.id]) for alike in twins(samples) for sample in alike]
+    links += [(last_of_group[group], row) for row, group in enumerate(groups) if group is not None]
+    _, unit_of = connected_components(coo_array((np.ones(len(links)), tuple(np.transpose(links)))), directed=False)
+    units = defaultdict(list)
+    for row, unit in enumerate(unit_of):
+        units[unit].append(row)
+    folds, sizes = np.zeros(len(samples), int), np.zeros((2, FOLDS), int)
+    for rows in sorted(units.values(), key=lambda rows: (-len(rows), seed_for(seed, "fold", samples[rows[0]].id))):
+        counts = np.bincount(member[rows], minlength=2)
+        folds[rows] = fold = sizes[counts.argmax()].argmin()
+        sizes[:, fold] += counts
+    return folds
+
+
+def _cross_validated(samples: Sequence[Sample], member: np.ndarray, folds: np.ndarray, store: Store) -> Reading:
+    """One classifier a modality. Their scores are added, weighted by how each does within the training folds."""
+    modalities = featurisers(samples, store)
+    scores = np.zeros((len(modalities), len(samples)))
+    weights = np.zeros_like(scores)
+    for fold in range(FOLDS):
+        held_out, training = folds == fold, folds != fold
+        for row, featurise in enumerate(modalities.values()):
+            matrix = featurise(training)
+            inner = np.zeros(len(samples))
+            for other in set(range(FOLDS)) - {fold}:
+                inner[folds == other] = _predicted(matrix, member, training & (folds != other), folds == other)
+            scores[row, held_out] = _predicted(matrix, member, training, held_out) / (inner[training].std() or 1)
+            weights[row, held_out] = max(roc_auc_score(member[training], inner[training]) - 0.5, SMALLEST_WEIGHT)
+    aucs = {name: roc_auc_score(member, own) for name, own in zip(modalities, scores, strict=True)}
+    return {"values": np.average(scores, axis=0, weights=weights), "modalities": json.dumps(aucs)}
+
+
+def _predicted(matrix: Any, member: np.ndarray, training: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    classifier = RidgeClassifier(class_weight="balanced").fit(matrix[training], member[training])
+    return classifier.decision_function(matrix[asked]).round(6)  # rounding noise must not rank equal samples

@@ -1,0 +1,68 @@
+"""The blind classifier's inputs, one matrix a modality. Whatever is fitted sees the training rows only."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+from tqdm import tqdm
+
+from lit_mia.sample import MediaKind, Sample
+from lit_mia.signals.blind import media_features, text_of
+from lit_mia.store import Reading, Store
+
+Featuriser = Callable[[np.ndarray], Any]
+"""From a mask of the training rows to a matrix of all rows, each of about unit length."""
+
+VISUAL_WORDS = 32
+MEDIA_PER_SAMPLE = 4
+
+
+def featurisers(samples: Sequence[Sample], store: Store) -> dict[str, Featuriser]:
+    found: dict[str, Featuriser] = {}
+    # One-character words count too: digits and option letters can carry a shift.
+    counter = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", alternate_sign=False, norm=None)
+    found["text"] = partial(_tf_idf, counter.transform(map(text_of, samples)))
+    for kind in get_args(MediaKind):
+        media = [[item for item in sample.media if item.kind == kind][:MEDIA_PER_SAMPLE] for sample in samples]
+        if any(media):
+            progress = tqdm(media, f"Blind baseline, {kind}", delay=2, leave=False, disable=None)
+            found[kind] = _media_featuriser([[media_features(item, store) for item in items] for items in progress])
+    return found
+
+
+def _tf_idf(counts: Any, training: np.ndarray) -> Any:
+    recurring = counts[training].getnnz(axis=0) >= 2
+    if not recurring.any():
+        return np.zeros((len(training), 1))
+    counts = counts[:, recurring]
+    return TfidfTransformer(sublinear_tf=True).fit(counts[training]).transform(counts)
+
+
+def _media_featuriser(readings: Sequence[Sequence[Reading]]) -> Featuriser:
+    """A sample's number of items and their mean statistics, beside its counts of visual words."""
+    owned = [(row, reading) for row, items in enumerate(readings) for reading in items]
+    statistics = np.zeros((len(readings), len(owned[0][1]["statistics"])))
+    for row, reading in owned:
+        statistics[row] += reading["statistics"] / len(readings[row])
+    descriptors = np.concatenate([reading["descriptors"] for _, reading in owned])
+    owners = np.concatenate([np.full(len(reading["descriptors"]), row) for row, reading in owned])
+
+    def featurise(training: np.ndarray) -> np.ndarray:
+        table = np.column_stack([list(map(len, readings)), statistics, _visual_words(descriptors, owners, training)])
+        standard = StandardScaler().fit(table[training]).transform(table)
+        return standard.clip(-5, 5) / np.sqrt(table.shape[1])
+
+    return featurise
+
+
+def _visual_words(descriptors: np.ndarray, owners: np.ndarray, training: np.ndarray) -> np.ndarray:
+    counts = np.zeros((len(training), VISUAL_WORDS))
+    known = descriptors[training[owners]]
+    if len(known) >= VISUAL_WORDS:
+        vocabulary = MiniBatchKMeans(VISUAL_WORDS, max_iter=3, random_state=0).fit(known.astype(np.float32))
+        np.add.at(counts, (owners, vocabulary.predict(descriptors.astype(np.float32))), 1)
+    return np.sqrt(counts)

@@ -1,0 +1,80 @@
+"""Weights & Biases, when it is asked for. It gets figures only: no document text, id, console output or code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lit_mia.report import wording
+from lit_mia.report.wording import Results
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import WandbLogger
+
+METRICS = ("auc", "balanced_accuracy", "f1", "tpr_at_fpr_0.01", "tpr_at_fpr_0.03")
+TABLE_ROWS = 10_000
+"""W&B cuts a longer table."""
+
+
+@dataclass(frozen=True)
+class Wandb:
+    """Log training curves and results to Weights & Biases."""
+
+    project: str = "lit-mia"
+    entity: str | None = None
+    """The team or user; by default the account's own."""
+    offline: bool = False
+    """Write the run to the output folder only, to be sent later with `wandb sync`."""
+
+
+def open_logger(settings: Wandb, folder: Path, name: str) -> "WandbLogger":
+    import wandb
+    from lightning.pytorch.loggers import WandbLogger
+
+    folder.mkdir(parents=True, exist_ok=True)
+    private = wandb.Settings(
+        console="off",
+        save_code=False,
+        disable_code=True,
+        disable_git=True,
+        x_disable_meta=True,
+        x_save_requirements=False,
+    )
+    return WandbLogger(
+        name, folder, offline=settings.offline, project=settings.project, entity=settings.entity, settings=private
+    )
+
+
+def log_results(logger: "WandbLogger", results: Results) -> None:
+    """The verdict and each attack's figures as the summary; tables of results, ablations and curves; their plots."""
+    import wandb
+
+    run = logger.experiment
+    attacks, ablations = wording.ranked(results), wording.ranked(results, ablations=True)
+    run.summary["verdict"] = results["verdict"]["status"]
+    for name, attack in attacks.items():
+        run.summary.update({f"{name}/{metric}": value for metric, value in zip(METRICS, _figures(attack), strict=True)})
+    for name, figures in results["utility"].items():
+        run.summary.update({f"target/{name}_{side}": value for side, value in figures.items()})
+
+    def table(first: str, rows: Any) -> Any:
+        return wandb.Table([first, *METRICS], data=[[key, *_figures(figures)] for key, figures in rows])
+
+    panels = {"results": table("attack", attacks.items())}
+    if curves := {name: attack["roc"] for name, attack in attacks.items() if attack["roc"]}:
+        stride = 1 + sum(len(curve["fpr"]) for curve in curves.values()) // TABLE_ROWS
+        xs, ys = ([curve[axis][::-stride][::-1] for curve in curves.values()] for axis in ("fpr", "tpr"))
+        panels["roc"] = wandb.plot.line_series(xs, ys, list(curves), "ROC: TPR against FPR", "FPR")
+    if ablations:
+        panels["sweep"] = wandb.plot.bar(table("variant", ablations.items()), "variant", "auc", "Ablations: AUC")
+    for name, points in results["curves"].items():
+        panels[name] = wandb.plot.line(table("x", ((point["x"], point) for point in points)), "x", "auc", title=name)
+    run.log(panels)
+
+
+def close(logger: "WandbLogger") -> None:
+    """End the run, so that the next logger starts its own."""
+    logger.experiment.finish()
+
+
+def _figures(attack: Results) -> list[float | None]:
+    return [attack["auc"], attack["balanced_accuracy"], attack["f1"], *map(attack["tpr_at_fpr"].get, ("0.01", "0.03"))]
