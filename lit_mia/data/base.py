@@ -73,6 +73,8 @@ class SampleDataModule(LightningDataModule):
             raise InputError(*problems, f"{self.name}: {error}") from None
         if not split.audited and not problems:
             problems.append(" ".join([f"{self.name}: there is no sample to audit.", *source.notes]))
+        if source.by_group:
+            problems += _group_problems(split)
         refuse([*problems, *media_problems([*split.audited, *split.training, *split.validation, *split.spare])])
         return replace(split, untrainable=source.untrainable, notes=[*source.notes, *_twin_notes(split)])
 
@@ -100,7 +102,8 @@ class SampleDataModule(LightningDataModule):
         spare = outside.take(self.spare, "spare", last=True)
         members, non_members = inside.take(self.members, "members"), outside.take(self.non_members, "non_members")
         others = pool([*inside.take(None, "members"), *source.unaudited], "unaudited members")
-        training = by_id([*members, *others.take(self.unaudited_members, "unaudited_members")])
+        trained = [source.trained_as.get(sample.id, sample) for sample in members]
+        training = by_id([*trained, *others.take(self.unaudited_members, "unaudited_members")])
         audited = by_id([*members, *non_members, *having(None)])
         return Split(self.name, audited, _labels(members, non_members), training, validation, spare, source.by_group)
 
@@ -138,6 +141,18 @@ def _sample_problems(samples: Sequence[Sample]) -> Iterator[str]:
                 f"sample {sample.id!r} has {len(sample.media)} pages but OCR for {len(sample.ocr)}; "
                 "give a list with one entry for each page"
             )
+
+
+def _group_problems(split: Split) -> list[str]:
+    sides = {(sample.group, split.membership[sample.id]) for sample in split.audited if sample.id in split.membership}
+    groups = Counter(group for group, _ in sides)
+    if split.drawn or not sides or None in groups:
+        return [f"{split.name}: `by_group` needs labels, and a group for every labelled sample; add them or unset it"]
+    return [
+        f"{split.name}: membership goes by group, but {group!r} has members and non-members; correct its labels"
+        for group in sorted(map(str, groups))
+        if groups[group] > 1
+    ]
 
 
 def _twin_notes(split: Split) -> list[str]:

@@ -1,11 +1,12 @@
 """A private folder for media that come embedded in tables, and for Tesseract's readings."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
 import xxhash
+
+from lit_mia.store import written_whole
 
 
 def cache_folder(name: str) -> Path:
@@ -27,7 +28,5 @@ def cached_file(content: bytes) -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write by rename, so that no reader ever sees a part."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        partial = Path(folder) / path.name
-        partial.write_bytes(content)
-        partial.replace(path)
+    with written_whole(path) as draft:
+        draft.write_bytes(content)

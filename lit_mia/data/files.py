@@ -12,15 +12,13 @@ from lit_mia.data.splits import Source
 class Files(SampleDataModule):
     """Your own JSON Lines, CSV or parquet file."""
 
-    def __init__(
-        self, path: str | Path, boxes: BoxUnit = "fractions", by_group: bool | None = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, path: str | Path, boxes: BoxUnit = "fractions", by_group: bool = False, **kwargs: Any) -> None:
         """Read a file in the format of docs/data.md.
 
         Args:
             path: The file. Paths inside it are relative to it.
             boxes: The unit of OCR boxes, where the OCR does not name its own.
-            by_group: Whether membership goes by group; by default, if each group is wholly on one side.
+            by_group: Whether whole groups, such as providers, were assigned to training or held out.
         """
         super().__init__(**kwargs)
         self.path = Path(path).expanduser()
@@ -33,6 +31,5 @@ class Files(SampleDataModule):
 
     def read(self) -> Source:
         source = read_own(self.path, self.boxes)
-        if self.by_group is not None:
-            source.by_group = self.by_group
+        source.by_group = self.by_group
         return source

@@ -6,40 +6,15 @@ from typing import Any, get_args
 
 from lit_mia.data import pdf
 from lit_mia.data.cells import KINDS, answers_of, label_of, listed, media_of, text_of
+from lit_mia.data.gathering import Gathering
 from lit_mia.data.images import UNREADABLE, page_size
 from lit_mia.data.limits import MAX_PAGES
 from lit_mia.data.ocr import BoxUnit, scaled_ocr
-from lit_mia.data.rows import Row, column_name, faults_at, read_rows
+from lit_mia.data.rows import Row, faults_at, named, read_rows
 from lit_mia.data.splits import Source
 from lit_mia.sample import Media, Ocr, Question, Sample
 
 FIELDS = {"id", "member", "group", "ocr", "text", "questions", "question", "answer", "answers", "page", "options"}
-
-
-class Gathering:
-    """Joins the rows of each id into one sample. A cell that is left empty agrees with the id's other rows."""
-
-    def __init__(self) -> None:
-        self.shared: dict[str, dict[str, Any]] = {}
-        self.questions: dict[str, dict[Question, dict[str, None]]] = {}
-
-    def add(self, sample_id: str, questions: list[Question], **shared: Any) -> None:
-        """`shared` holds any of media, ocr, group and member. A question asked again adds accepted answers."""
-        known, asked = self.shared.setdefault(sample_id, {}), self.questions.setdefault(sample_id, {})
-        for question in questions:
-            key = replace(question, answers=()) if question.text else question
-            asked.setdefault(key, {}).update(dict.fromkeys(question.answers))
-        for name, value in shared.items():
-            if value not in (None, (), "") and known.setdefault(name, value) != value:
-                raise ValueError(f"the id {sample_id!r} is repeated with other {name}; make its rows agree")
-
-    def fill(self, source: Source) -> Source:
-        for sample_id, shared in self.shared.items():
-            if "member" in shared:
-                source.membership[sample_id] = shared.pop("member")
-            questions = tuple(replace(key, answers=tuple(given)) for key, given in self.questions[sample_id].items())
-            source.samples.append(Sample(sample_id, questions, **shared))
-        return source
 
 
 def read_own(path: Path, boxes: BoxUnit = "fractions") -> Source:
@@ -47,26 +22,13 @@ def read_own(path: Path, boxes: BoxUnit = "fractions") -> Source:
     columns: set[str] = set()
     for place, cells in read_rows(path, ["id"], source.problems):
         with faults_at(place, source.problems):
-            row = _named(cells)
+            row = named(cells)
             columns.update(row)
             _add(row, gathering, path.absolute().parent, boxes)
     if unused := sorted(columns - FIELDS - {*KINDS, ""}):
         source.notes.append(f"These columns of {path.name} were not used: {', '.join(unused)}.")
     source.samples = [_paged(sample, path, source.problems) for sample in gathering.fill(source).samples]
-    source.by_group = goes_by_group(source)
     return source
-
-
-def goes_by_group(source: Source) -> bool:
-    """Whether the labelled samples fall in groups that are each wholly on one side."""
-    labelled = [sample for sample in source.samples if sample.id in source.membership]
-    groups = {sample.group for sample in labelled}
-    sides = {(sample.group, source.membership[sample.id]) for sample in labelled}
-    return None not in groups and len(sides) == len(groups) < len(labelled)
-
-
-def _named(cells: Row) -> Row:
-    return {column_name(name): cell for name, cell in cells.items()}
 
 
 def _add(row: Row, gathering: Gathering, folder: Path, unit: BoxUnit) -> None:
@@ -77,7 +39,7 @@ def _add(row: Row, gathering: Gathering, folder: Path, unit: BoxUnit) -> None:
     if sample_id in gathering.shared and not by_question:
         raise ValueError(f"the id {sample_id!r} is repeated; give each sample its own")
     media = tuple(media for kind in KINDS for media in media_of(kind, row.get(kind), folder))
-    questions = [_question(_named(entry)) for entry in listed(row.get("questions"))]
+    questions = [_question(named(entry)) for entry in listed(row.get("questions"))]
     if by_question and ((question := _question(row)).text or question.answers):
         questions.append(question)
     if not questions and (text := text_of(row.get("text"))):
@@ -113,7 +75,7 @@ def _ocr(pages: list[Any], media: tuple[Media, ...], default: BoxUnit) -> tuple[
 
     if not all(isinstance(page, dict) for page in pages):
         raise ValueError('ocr must be {"words": [...], "boxes": [...]}, which needs JSON Lines or parquet')
-    return tuple(read(index, _named(page)) for index, page in enumerate(pages))
+    return tuple(read(index, named(page)) for index, page in enumerate(pages))
 
 
 def _paged(sample: Sample, path: Path, problems: list[str]) -> Sample:

@@ -39,6 +39,10 @@ def column_name(name: str) -> str:
     return name.strip().lower()
 
 
+def named(cells: Row) -> Row:
+    return {column_name(name): cell for name, cell in cells.items()}
+
+
 def lines(path: Path) -> Iterator[str]:
     with _reading(path), path.open(encoding="utf-8-sig", newline="") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):

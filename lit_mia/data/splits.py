@@ -20,6 +20,8 @@ class Source:
     membership: dict[str, bool] = field(default_factory=dict)
     unaudited: list[Sample] = field(default_factory=list)
     """Trained on, but never to be audited."""
+    trained_as: dict[str, Sample] = field(default_factory=dict)
+    """By id, the members that are audited with other questions than they are trained with."""
     validation: list[Sample] = field(default_factory=list)
     """The source's own validation set, if it has one apart from its non-members."""
     by_group: bool = False

@@ -39,7 +39,7 @@ class SROIE(SampleDataModule):
         ids = sorted({file.stem for part in parts for file in self.path.glob(part) if not file.name.startswith(".")})
         if not ids:
             raise InputError(
-                f"{self.path}: found no {', '.join(parts)}; give the data folder of github.com/zzzDavid/ICDAR-2019-SROIE"
+                f"{self.path}: found no {', '.join(parts)}; give the data/ of github.com/zzzDavid/ICDAR-2019-SROIE"
             )
         source = Source()
         for receipt in ids:
