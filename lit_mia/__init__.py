@@ -1,0 +1,34 @@
+"""Did this multimodal model memorise this data?"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lit_mia.errors import InputError
+
+if TYPE_CHECKING:
+    from lit_mia.data.base import SampleDataModule
+    from lit_mia.models.base import Model
+
+__all__ = ["InputError", "audit", "run"]
+
+
+def audit(model: "str | Path | Model | None", data: "str | Path | SampleDataModule", **settings: Any) -> Any:
+    """Audit a model, write the report, and return the contents of results.json.
+
+    `settings` are the other fields of `lit_mia.experiment.config.Experiment`, such as `out`, `attacks` and `base`.
+    A dry run returns None, as do all processes but the first.
+    """
+    from lit_mia.experiment.config import Experiment
+    from lit_mia.experiment.run import run as run_experiment
+
+    given = {"model": model, "data": data, **settings}
+    given = {key: str(value) if isinstance(value, Path) else value for key, value in given.items()}
+    return run_experiment(Experiment(**given))
+
+
+def run(config: str | Path, *options: str) -> dict[str, Any]:
+    """Run a YAML file, with options as on the command line. Returns the results by variant, or under "" if none."""
+    from lit_mia.experiment.loading import load
+    from lit_mia.experiment.series import run_series
+
+    return run_series(load(config, options))[0]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +37,18 @@ class Scores:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further results as JSON values, with no document text."""
 
+    def spread(self, scored: Sequence[bool]) -> "Scores":
+        """The scores of a subset, laid out over all samples."""
+
+        def over_all(values: np.ndarray, blank: float) -> np.ndarray:
+            full = np.full((*values.shape[:-1], len(scored)), blank)
+            full[..., np.array(scored)] = values
+            return full
+
+        decisions = None if self.decisions is None else over_all(self.decisions, False)
+        features = {name: over_all(column, np.nan) for name, column in self.features.items()}
+        return replace(self, values=over_all(self.values, np.nan), decisions=decisions, features=features)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -49,21 +61,21 @@ class Evidence:
     """By sample id, which references were trained on it."""
     seed: int = 0
 
+    def seen(self, sample: Sample) -> np.ndarray:
+        return np.array(self.seen_by_references[sample.id], bool)
+
+    def unseen(self, sample: Sample) -> np.ndarray:
+        return ~self.seen(sample)
+
     def readings(self, need: Need, model: int = 0) -> Iterator[list[tuple[Query, Reading]]]:
         """For each sample in turn, its queries with their readings."""
         shelf = self.shelves(need)[model]
         for sample in self.samples:
-            yield [(query, _required(shelf, query)) for query in sample.queries]
+            yield [(query, shelf.required(query)) for query in sample.queries]
 
     def values(self, need: Need, value: Callable[[Query, Reading], Any], model: int = 0) -> list[np.ndarray]:
         """For each sample, an array with a row for each question."""
         return [np.array([value(*pair) for pair in pairs], float) for pairs in self.readings(need, model)]
-
-
-def _required(shelf: Shelf, query: Query) -> Reading:
-    if (reading := shelf.read(query)) is None:
-        raise InputError(f"{shelf.store.folder}: a measurement of sample {query.id} is gone. Run the audit again.")
-    return reading
 
 
 @dataclass(kw_only=True)
@@ -76,6 +88,8 @@ class Attack(ABC):
     """Show it as a variant, outside the verdict."""
 
     usual_name: ClassVar[str]
+    needs_same_tokens: ClassVar[bool] = False
+    """Whether it compares the target with references token by token."""
 
     def __post_init__(self) -> None:
         self.name = self.name or self.usual_name

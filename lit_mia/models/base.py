@@ -46,6 +46,11 @@ class Model(ABC):
         return [answers[query] for query in queries]
 
     @property
+    def takes_new_questions(self) -> bool:
+        """Whether it can answer an altered question, or one about an altered page."""
+        return True
+
+    @property
     def batch_size(self) -> int:
         """How many queries are measured before their results are stored."""
         return 16

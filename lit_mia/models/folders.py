@@ -39,7 +39,9 @@ def _from_hub(hub_id: str) -> Path:
                 break
     except Exception as error:
         reason = str(error).strip().splitlines()[0]
-        raise InputError(f"{hub_id}: no such folder, and the hub does not give it ({reason}). Check the name.") from error
+        raise InputError(
+            f"{hub_id}: no such folder, and the hub does not give it ({reason}). Check the name."
+        ) from error
     return folder
 
 
@@ -54,6 +56,11 @@ def content_digest(source: str) -> str:
     folder = local_folder(source)
     files = sorted(file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern))
     return digest([(file.name, file_digest(file)) for file in files])
+
+
+def vocabulary_size(source: str) -> int | None:
+    config = read_json(local_folder(source) / "config.json")
+    return (config.get("text_config") or config.get("decoder") or config).get("vocab_size")
 
 
 def read_json(path: Path) -> dict[str, Any]:

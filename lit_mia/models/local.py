@@ -233,12 +233,13 @@ class LocalModel(Model):
         texts = greedy.answers(self, contexts, answers, self.answer_logits(contexts, answers))
         return zip(queries, texts, strict=True)
 
-    def unspellable(self, queries: Sequence[Query]) -> int:
-        """How many answers hold text that the tokenizer does not know."""
-        unknown = self.tokenizer.unk_token_id
-        if unknown in self.stop_tokens:
-            return 0
-        return sum(unknown in self.answer_tokens(query.answer) for query in queries)
+    def shares_tokens(self, other: "LocalModel") -> bool:
+        """Whether both split an answer into the same tokens, as a model and its base do."""
+        return self.family == other.family and len({folders.vocabulary_size(m.path) for m in (self, other)}) == 1
+
+    def has_unknown(self, tokens: Tokens) -> bool:
+        """Whether the tokens stand for some text that the tokenizer cannot spell."""
+        return self.tokenizer.unk_token_id in set(tokens) - self.stop_tokens
 
 
 def at_least_single(values: Tensor) -> Tensor:
@@ -249,7 +250,9 @@ def answer_losses(logits: Tensor, answers: Sequence[Tokens]) -> Tensor:
     """The mean cross-entropy of each answer, from the logits of all their tokens in a row."""
     targets = torch.tensor([token for answer in answers for token in answer], device=logits.device)
     lengths = torch.tensor([len(answer) for answer in answers], device=logits.device)
-    return torch.segment_reduce(F.cross_entropy(logits, targets, reduction="none"), "mean", lengths=lengths, unsafe=True)
+    return torch.segment_reduce(
+        F.cross_entropy(logits, targets, reduction="none"), "mean", lengths=lengths, unsafe=True
+    )
 
 
 def padded(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:

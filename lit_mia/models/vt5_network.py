@@ -86,7 +86,9 @@ class VT5Network(nn.Module):
         def part(model_class: Any, part_config: Any, prefix: str) -> Any:
             # transformers ties shared weights and renames those of older releases.
             own = {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
-            model, info = model_class.from_pretrained(None, config=part_config, state_dict=own, output_loading_info=True)
+            model, info = model_class.from_pretrained(
+                None, config=part_config, state_dict=own, output_loading_info=True
+            )
             folders.refuse_wrong_weights(source, list(info["missing_keys"]), list(info["unexpected_keys"]))
             return model
 
@@ -100,7 +102,9 @@ class VT5Network(nn.Module):
 
     def save(self, folder: Path, preprocessing: dict[str, Any]) -> None:
         vision_config = self.visual_embedding.image_model.config.to_diff_dict()
-        config = self.language_backbone.config.to_diff_dict() | {"vt5": preprocessing | {"vision_config": vision_config}}
+        config = self.language_backbone.config.to_diff_dict() | {
+            "vt5": preprocessing | {"vision_config": vision_config}
+        }
         (folder / "config.json").write_text(json.dumps(config, indent=2))
         save_model(self, str(folder / "model.safetensors"))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from lit_mia.errors import InputError
 from lit_mia.hashing import digest
 from lit_mia.models.base import Access, Model
 from lit_mia.sample import Query
@@ -65,6 +66,11 @@ class Shelf:
     def read(self, query: Query) -> Reading | None:
         stored = self.store.read(self.name, query.digest)
         return None if stored is None else self.signal.view(stored)
+
+    def required(self, query: Query) -> Reading:
+        if (reading := self.read(query)) is None:
+            raise InputError(f"{self.store.folder}: a measurement of sample {query.id} is gone. Run the audit again.")
+        return reading
 
     def write(self, query: Query, reading: Reading) -> None:
         self.store.write(self.name, query.digest, reading)

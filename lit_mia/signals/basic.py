@@ -29,13 +29,14 @@ class Answers(Signal):
 
 @dataclass(frozen=True)
 class TokenStatistics(Signal):
-    """For each token of the true answer, what `token_statistics` gives."""
+    """For each token of the true answer, what `token_statistics` gives; `unspellable` if one is unknown."""
 
     access = Access.LOGITS
 
     def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
         for query, logits, tokens in zip(queries, batch.logits(queries), batch.tokens(queries), strict=True):
-            yield query, token_statistics(logits, torch.tensor(tokens, device=logits.device))
+            reading = token_statistics(logits, torch.tensor(tokens, device=logits.device))
+            yield query, reading | {"unspellable": batch.local.has_unknown(tokens)}
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class SharedPass:
 
     def stored(self, signal: Signal, query: Query) -> Reading:
         """The reading of one of a signal's `inputs`."""
-        return cast(Reading, Shelf(self.store, self.model, signal).read(query))
+        return Shelf(self.store, self.model, signal).required(query)
 
     def tokens(self, queries: Sequence[Query]) -> list[list[int]]:
         return [self.local.answer_tokens(query.answer) for query in queries]

@@ -31,7 +31,9 @@ class LowRank:
 
     def __init__(self, layer: nn.Module, rank: int, alpha: float, seed: int) -> None:
         inputs, outputs = linear_shape(layer) or (0, 0)
-        start = nn.init.kaiming_uniform_(torch.empty(rank, inputs), 5**0.5, generator=torch.Generator().manual_seed(seed))
+        start = nn.init.kaiming_uniform_(
+            torch.empty(rank, inputs), 5**0.5, generator=torch.Generator().manual_seed(seed)
+        )
         down, up = (_movable(tensor.to(layer.weight)) for tensor in (start, torch.zeros(outputs, rank)))  # type: ignore[arg-type]
         self.tensors = [down, up]
         self.start = down.detach().clone()

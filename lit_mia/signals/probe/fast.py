@@ -30,7 +30,9 @@ Prefix = tuple[int, ...]
 
 
 def is_last_layer(model: LocalModel, settings: "Probe") -> bool:
-    return settings.moves != "pixels" and not settings.dropout and model.layer(settings.layer) is model.layer("last_fc2")
+    return (
+        settings.moves != "pixels" and not settings.dropout and model.layer(settings.layer) is model.layer("last_fc2")
+    )
 
 
 class Rows(NamedTuple):
@@ -153,4 +155,6 @@ class FastPath(Path[FastTrial]):
 
 
 def _shared_length(first: Prefix, second: Prefix) -> int:
-    return next((i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second)))
+    return next(
+        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )

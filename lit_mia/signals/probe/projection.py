@@ -8,7 +8,9 @@ from torch import Tensor
 from lit_mia.models.local import LocalModel, Tokens, answer_losses, at_least_single
 
 
-def losses_and_predictions(model: LocalModel, states: Tensor, answers: Sequence[Tokens]) -> tuple[Tensor, list[list[int]]]:
+def losses_and_predictions(
+    model: LocalModel, states: Tensor, answers: Sequence[Tokens]
+) -> tuple[Tensor, list[list[int]]]:
     logits = at_least_single(model.head(states))
     return answer_losses(logits, answers), _split(logits.argmax(-1), [len(answer) for answer in answers])
 

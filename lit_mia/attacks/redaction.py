@@ -1,0 +1,69 @@
+"""Which answers the model recites when they are no longer on the page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lit_mia.attacks.base import Attack, Evidence, Need, Scores
+from lit_mia.attacks.calibrated import by_reference
+from lit_mia.metrics.text import is_right
+from lit_mia.sample import Query, Sample
+from lit_mia.signals.redaction import RedactedAnswers
+from lit_mia.store import Reading
+
+REDACTED = Need(RedactedAnswers())
+REDACTED_REFERENCES = REDACTED._replace(role="references")
+TEMPLATE_SHARE = 0.2
+"""A question put to this share of the documents, and to 5 at least, is a template, whose text the report may show."""
+
+
+@dataclass(kw_only=True)
+class Redaction(Attack):
+    """Counts the answers that the target gives with them blanked, and that no reference gives that did not see the
+    document (Pinto et al. 2024)."""
+
+    references: bool = True
+    """Discount what the references recite too. Without it, every recited answer counts."""
+
+    usual_name = "redaction"
+
+    def needs(self) -> list[Need]:
+        return [REDACTED, REDACTED_REFERENCES] if self.references else [REDACTED]
+
+    def unsuited(self, samples: Sequence[Sample]) -> str | None:
+        return None if any(sample.ocr for sample in samples) else "it finds the answer by OCR, and the data has none"
+
+    def score(self, evidence: Evidence) -> Scores:
+        found = evidence.values(REDACTED, lambda _, reading: reading["found"])
+        counted = recited = evidence.values(REDACTED, _recites)
+        if self.references:
+            others = by_reference(evidence, REDACTED_REFERENCES, _recites)
+            counted = [
+                own * ~theirs[evidence.unseen(sample)].any(0)
+                for sample, own, theirs in zip(evidence.samples, recited, others, strict=True)
+            ]
+        values = np.array([row.sum() for row in counted])
+        absent = sum(int((row == 0).sum()) for row in found)
+        notes = (f"{absent} answers are not in the OCR, so they were not blanked and do not count.",) if absent else ()
+        fields = self._fields(
+            evidence.samples, np.stack([np.concatenate(rows) for rows in (found, recited, counted)], 1)
+        )
+        return Scores(values, (values > 0)[None], notes, details={"fields": fields})
+
+    def _fields(self, samples: Sequence[Sample], counts: np.ndarray) -> list[dict[str, Any]]:
+        uses = Counter(prompt for sample in samples for prompt in {query.prompt for query in sample.queries})
+        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+        for query, row in zip((query for sample in samples for query in sample.queries), counts, strict=True):
+            is_template = uses[query.prompt] >= max(5, TEMPLATE_SHARE * len(samples))
+            totals[query.prompt if is_template else "other questions"] += row
+        return [
+            {"field": field, "asked": int(a), "recited": int(r), "memorised": int(m) if self.references else None}
+            for field, (a, r, m) in totals.items()
+        ]
+
+
+def _recites(query: Query, reading: Reading) -> bool:
+    return bool(reading["found"]) and is_right(reading["answer"], query.answers)

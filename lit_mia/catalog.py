@@ -1,0 +1,64 @@
+"""What is on offer. It imports nothing, so that `lit-mia list` answers at once; a test keeps it true."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    class_path: str
+    """Within `lit_mia.attacks`."""
+    access: str
+    summary: str
+    default: bool = True
+
+
+ATTACKS = {
+    "score_ta": Entry("baselines.ScoreTA", "text", "mean NLS against a threshold"),
+    "score_ua": Entry("baselines.ScoreUA", "text", "two-means on mean NLS"),
+    "score_ua_all": Entry("baselines.ScoreUAAll", "text", "two-means on NLS, pooled four ways"),
+    "loss_ta": Entry("baselines.LossTA", "logits", "mean loss against a threshold"),
+    "score_loss_ua_all": Entry("baselines.ScoreLossUAAll", "logits", "two-means on NLS and loss"),
+    "gradient_ua": Entry("baselines.GradientUA", "weights", "two-means on NLS and the gradient's norm"),
+    "min_k": Entry("tokens.MinK", "logits", "the least likely tokens"),
+    "min_k_pp": Entry("tokens.MinKPlusPlus", "logits", "the least likely tokens, standardised"),
+    "max_renyi": Entry("tokens.MaxRenyi", "logits", "the largest entropies"),
+    "zlib": Entry("tokens.Zlib", "logits", "log-probability over compressed size"),
+    "fl": Entry("docmia.FL", "weights", "DocMIA: fit one layer (or a proxy's, with text access)"),
+    "fl_lora": Entry("docmia.FLLoRA", "weights", "DocMIA: fit a low-rank adapter"),
+    "ig": Entry("docmia.IG", "weights", "DocMIA: fit the pixels", default=False),
+    "neighbourhood": Entry("neighbourhood.Neighbourhood", "logits", "loss against perturbed texts", default=False),
+    "fimmia": Entry("fimmia.Fimmia", "logits", "FiMMIA: a detector on perturbed texts", default=False),
+    "option_order": Entry("option_order.OptionOrder", "text", "MM-Detect: shuffle the options"),
+    "calibrated": Entry("calibrated.Calibrated", "logits", "probability against cross-fitted references"),
+    "calibrated_answers": Entry("calibrated.CalibratedAnswers", "text", "right answers against the references"),
+    "ez_mia": Entry("calibrated.EZMIA", "logits", "gain over the references on wrong tokens"),
+    "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),
+}
+BLIND = "blind"
+STRONGEST_FIRST = ("calibrated", "fimmia", "calibrated_answers", "min_k_pp", "loss_ta", "fl", "score_ta")
+
+MODELS = {
+    "vt5": "VT5, or any T5 joined to a vision encoder; needs OCR",
+    "donut": "Donut",
+    "pix2struct": "Pix2Struct, base or large",
+    "chat": "causal language models, with or without images, audio and video",
+    "FOLDER": "a PEFT adapter of any of these",
+    "FILE.jsonl": "recorded answers",
+    "URL#MODEL": "an OpenAI-compatible API",
+}
+DATA = {
+    "FILE": "your own JSON Lines, CSV or parquet",
+    "docvqa:PATH": "DocVQA, as the challenge, the hub, imdb or DUE lay it out",
+    "pfl:PATH": "PFL-DocVQA",
+    "sroie:PATH": "SROIE receipts",
+    "mera:PATH": "MERA, multimodal or text",
+}
+
+
+def listing() -> str:
+    attacks = [
+        f"  {name:<20}{entry.access:<9}{entry.summary}{'' if entry.default else ' (on request)'}"
+        for name, entry in ATTACKS.items()
+    ]
+    blind = f"  {BLIND:<20}{'none':<9}the data alone; runs in every labelled audit"
+    models, data = ([f"  {name:<20}{text}" for name, text in table.items()] for table in (MODELS, DATA))
+    return "\n".join(["Attacks and the access they need:", *attacks, blind, "", "Models:", *models, "", "Data:", *data])

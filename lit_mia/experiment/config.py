@@ -1,0 +1,91 @@
+"""The settings of an experiment. These fields are the keys of a YAML file and the arguments of `lit_mia.audit`."""
+
+from dataclasses import dataclass, field
+
+from lit_mia.attacks.base import Attack
+from lit_mia.data.base import SampleDataModule
+from lit_mia.errors import refuse
+from lit_mia.experiment.rephrase import Rephrasing
+from lit_mia.models.base import Model
+from lit_mia.models.local import LocalModel
+from lit_mia.report.wandb import Wandb
+from lit_mia.training.distil import distillation_recipe
+from lit_mia.training.recipe import Hardware, Recipe
+
+
+@dataclass
+class References:
+    """The models that the calibrated attacks compare the target with."""
+
+    count: int = 2
+    """How many to train, in pairs on complementary halves of the audited data. 0 trains none."""
+    recipe: Recipe | None = None
+    """By default the target's own, where it is recorded and not private."""
+    models: list[str | LocalModel] = field(default_factory=list)
+    """Your own references, in place of trained ones. They must have seen none of the audited data."""
+
+    def __post_init__(self) -> None:
+        if self.count < 0 or self.count % 2:
+            refuse([f"`references.count` is {self.count}. References come in pairs: give 0, 2, 4 and so on."])
+
+
+@dataclass
+class Proxy:
+    """The black-box attack: FL, FLLoRA and IG probe a proxy that has learned the target's answers."""
+
+    base: str | LocalModel
+    """A public, pre-trained model."""
+    recipe: Recipe = field(default_factory=distillation_recipe)
+    curve: list[int] = field(default_factory=list)
+    """Epochs at which the proxy is attacked as well, for a plot of the attack as it trains."""
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    """Train the models that are described and do not exist yet, then audit."""
+
+    data: str | SampleDataModule
+    """A file of your own, `docvqa:`, `pfl:`, `sroie:` or `mera:` with a path, or a DataModule."""
+    model: str | Model | None = None
+    """The target. With `train`, the folder that it is written to; by default OUT/target."""
+    base: str | LocalModel | None = None
+    """The model that the target is fine-tuned from; by default the one that its checkpoint records."""
+    train: Recipe | None = None
+    """Fine-tune `base` on the data's members to make the target."""
+    answers_only: bool = False
+    """Hold a local target to black-box access."""
+    attacks: list[str | Attack] | None = None
+    """Names or classes. By default, and for the name `default`, all that can run, except those that are on request."""
+    references: References = field(default_factory=References)
+    proxy: Proxy | None = None
+    rephrase: Rephrasing | None = None
+    """Audit with the questions in other words than the target was trained on."""
+    max_questions: int = 10
+    """How many of a document's questions are asked."""
+    question_limits: list[int] = field(default_factory=list)
+    """Lower limits at which to score again, for a curve of that defence."""
+    policy: str | None = None
+    """A YAML file of limits. If they are not met, the exit code is 3."""
+    out: str = "runs/audit"
+    store: str | None = None
+    """Where measurements and helper models are kept; by default OUT/store. Runs may share one."""
+    hardware: Hardware = field(default_factory=Hardware)
+    wandb: Wandb | None = None
+    """Log to Weights & Biases."""
+    paper: str | None = None
+    """The published setting that this reproduces, whose figures the report shows beside ours."""
+    seed: int = 0
+    trust_remote_code: bool = False
+    """Let code that ships with a checkpoint run."""
+    dry_run: bool = False
+    """Check everything and print the plan."""
+
+    def __post_init__(self) -> None:
+        faults = {
+            "`train` needs a `base` to start from.": self.train and not self.base,
+            "with `train`, `model` is the folder to write.": self.train and not isinstance(self.model, str | None),
+            "`max_questions` and `question_limits` start at 1.": min([self.max_questions, *self.question_limits]) < 1,
+            "`question_limits` may not exceed `max_questions`.": max([0, *self.question_limits]) > self.max_questions,
+            "`attacks` is empty. Name some, or leave it out.": self.attacks == [],
+        }
+        refuse(fault for fault, found in faults.items() if found)

@@ -1,0 +1,41 @@
+"""An experiment written back as the YAML that runs it again."""
+
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning import LightningDataModule
+
+from lit_mia.attacks.base import Attack
+from lit_mia.experiment.config import Experiment
+from lit_mia.models.base import Model
+from lit_mia.store import written_whole
+
+
+def write_config(path: Path, experiment: Experiment) -> None:
+    with written_whole(path) as draft:
+        draft.write_text(yaml.safe_dump(_described(experiment), sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, Attack | Model | LightningDataModule):
+        return {"class_path": f"{type(value).__module__}.{type(value).__qualname__}", "init_args": _settings(value)}
+    if is_dataclass(value):
+        return _settings(value)
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _described(item) for key, item in value.items()}
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _settings(value: Any) -> dict[str, Any]:
+    """The constructor's arguments, which these classes keep under the same names."""
+    if is_dataclass(value):
+        names = [setting.name for setting in fields(value) if setting.init]
+    else:
+        from jsonargparse import ArgumentParser
+
+        names = ArgumentParser().add_class_arguments(type(value))
+    return {name: _described(getattr(value, name)) for name in names if hasattr(value, name)}

@@ -1,0 +1,26 @@
+"""Running all the variants of a config, and comparing them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from lit_mia.errors import InputError, refuse
+from lit_mia.experiment.config import Experiment
+from lit_mia.experiment.plan import Plan
+from lit_mia.experiment.run import Results, carry_out
+from lit_mia.report.html import write_report
+
+
+def run_series(experiments: Mapping[str, Experiment]) -> tuple[dict[str, Results], Path | None]:
+    """Each variant's results, and the report on them all. Every variant is checked before the first one starts."""
+    plans, problems = {}, []
+    for name, experiment in experiments.items():
+        try:
+            plans[name] = Plan(experiment)
+        except InputError as error:
+            problems += error.problems
+    refuse(problems)
+    results = {name: found for name, plan in plans.items() if (found := carry_out(plan)) is not None}
+    folders = [plans[name].out for name in results]
+    if len(folders) > 1:
+        return results, write_report(folders, folders[0].parent)
+    return results, folders[0] / "report.html" if folders else None

@@ -1,0 +1,77 @@
+"""The Fabric loop: find what is missing from the store, shard it by sample, compute it and store it."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from lightning.fabric import Fabric
+from lightning.pytorch.utilities.memory import garbage_collection_cuda
+
+from lit_mia.errors import InputError
+from lit_mia.models.base import Model
+from lit_mia.progress import progress
+from lit_mia.sample import Query, Sample
+from lit_mia.signals.base import Shelf, Signal
+from lit_mia.signals.shared_pass import SharedPass
+from lit_mia.store import Store
+
+Request = tuple[Signal, Sequence[Sample]]
+
+
+def missing(model: Model, requests: Iterable[Request], store: Store) -> dict[Shelf, set[Query]]:
+    """What is left to measure, in the order to measure it. Requests for one shelf are merged."""
+    shelves: dict[str, Shelf] = {}
+    wanted: dict[str, set[Query]] = {}
+    for signal, samples in requests:
+        for shelf in (Shelf(store, model, each) for each in (*signal.inputs, signal)):
+            merged = shelves.setdefault(shelf.name, shelf)
+            merged.signal = merged.signal.covering(shelf.signal)
+            wanted.setdefault(shelf.name, set()).update(query for sample in samples for query in sample.queries)
+    ordered = sorted(shelves.values(), key=lambda shelf: (bool(shelf.signal.access), not shelf.signal.uses_gradients))
+    left = {shelf: {query for query in wanted[shelf.name] if shelf.read(query) is None} for shelf in ordered}
+    return {shelf: queries for shelf, queries in left.items() if queries}
+
+
+def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fabric, title: str) -> None:
+    """Each process measures its own samples. When this returns, the store holds all that was asked for."""
+    work = missing(model, requests, store)
+    fabric.barrier()  # all processes must divide the same work
+    if not work:
+        return
+    queries = sorted(set().union(*work.values()), key=lambda query: (query.id, query.digest))
+    own_ids = set(list(dict.fromkeys(query.id for query in queries))[fabric.global_rank :: fabric.world_size])
+    queries = [query for query in queries if query.id in own_ids]
+    model.to(fabric.device)
+    total = sum(query.id in own_ids for wanted in work.values() for query in wanted)
+    size = model.batch_size
+    with progress(title, total, "reading", shown=fabric.is_global_zero) as bar:
+        while queries:
+            batch = _next_batch(queries, size)
+            try:
+                shared = SharedPass(model, store, fabric)
+                for shelf, wanted in work.items():
+                    asked = [query for query in batch if query in wanted]
+                    for query, reading in shelf.signal.measure(shared, asked) if asked else ():
+                        shelf.write(query, reading)
+                        wanted.remove(query)
+                        bar.update()
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise InputError(
+                        f"{model.name}: one question of sample {batch[0].id} does not fit in the device's memory. "
+                        "Set the model's `dtype` to bfloat16, or use a larger device. What was measured is kept."
+                    ) from error
+                size = len(batch) // 2
+            else:
+                del queries[: len(batch)]
+                continue
+            del shared
+            garbage_collection_cuda()
+    fabric.barrier()
+
+
+def _next_batch(queries: Sequence[Query], size: int) -> Sequence[Query]:
+    """Up to `size` queries. A sample's questions share its page, so they stay together if they fit."""
+    batch = queries[:size]
+    if len(queries) > size and batch[0].id != queries[size].id:
+        return [query for query in batch if query.id != queries[size].id]
+    return batch
