@@ -8,11 +8,13 @@ from PIL import Image
 
 from lit_mia.sample import Media
 
+SUFFIXES = {"image": "png", "audio": "wav", "video": "mkv"}
+
 
 def write_media(folder, kind, seed, seconds=None):
     """Each seed gives other content and another size."""
     random = np.random.default_rng(seed)
-    path = folder / f"{seed}.{dict(image='png', audio='wav', video='mkv')[kind]}"
+    path = folder / f"{seed}.{SUFFIXES[kind]}"
     if kind == "image":
         Image.fromarray(random.integers(256, size=(24 + 16 * (seed % 3), 40, 3), dtype=np.uint8)).save(path)
     elif kind == "audio":

@@ -30,7 +30,8 @@ QWEN_TOKENS = ["<|im_start|>", "<|im_end|>"]
 def template(opening, closing, marks=None, start=""):
     """A chat template in the real ones' manner. `marks` are what it writes for each kind of media."""
     cases = "".join(f"{{% elif p['type'] == '{kind}' %}}{mark}" for kind, mark in (marks or {}).items())
-    parts = f"{{% for p in m['content'] %}}{{% if p['type'] == 'text' %}}{{{{ p['text'] }}}}{cases}{{% endif %}}{{% endfor %}}"
+    part = "{% if p['type'] == 'text' %}{{ p['text'] }}" + cases + "{% endif %}"
+    parts = "{% for p in m['content'] %}" + part + "{% endfor %}"
     turn = "{{ " + repr(opening) + ".replace('ROLE', m['role']) }}"
     content = parts if marks else "{{ m['content'] }}"
     ask = "{{ " + repr(opening.replace("ROLE", "assistant").rstrip(" ")) + " }}"

@@ -71,7 +71,7 @@ def _masks(config: Any, rows: Sequence[Row], starts: Sequence[int], held: int, v
 
 
 def last_states(decoder: nn.Module, rows: Sequence[Row], counts: Sequence[int]) -> list[Tensor]:
-    """The last `counts` final states of each row. The first row of a kin runs whole, the others from where they differ."""
+    """Each row's last `counts` final states. A kin's first row runs whole, the others from where they differ."""
     from transformers import DynamicCache
 
     kins: dict[Hashable, list[int]] = {}
