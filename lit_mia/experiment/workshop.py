@@ -46,7 +46,7 @@ class Workshop:
         """Starts the other processes, if there are any. Each then runs the same experiment."""
         if os.environ.get("LT_CLI_USED"):  # `fabric run` has chosen the devices and started the processes
             return Fabric()
-        fabric = Fabric(self.hardware.accelerator, devices=self.hardware.devices, num_nodes=self.hardware.num_nodes)
+        fabric = Fabric(accelerator=self.hardware.accelerator, devices=self.hardware.devices, num_nodes=self.hardware.num_nodes)
         fabric.launch()
         return fabric
 
