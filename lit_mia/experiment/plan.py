@@ -26,6 +26,7 @@ from lit_mia.sample import Sample
 from lit_mia.signals.basic import Answers
 from lit_mia.store import Store
 from lit_mia.training.fit import module_for
+from lit_mia.training.private_batches import unit_problems
 from lit_mia.training.recipe import Recipe
 
 Value = TypeVar("Value")
@@ -174,6 +175,10 @@ class Plan:
             }
             self._problems += [f"training {title}: {fault}" for fault, found in faults.items() if found]
             self._problems += module_for(recipe).problems(base, recipe)
+            if recipe.privacy:
+                self._problems += unit_problems(samples, recipe.privacy, recipe.batch_size)
+                if self.experiment.hardware.strategy == "fsdp":
+                    self._problems.append(f"training {title}: FSDP cannot train privately; set `strategy` to ddp")
             self._problems += base.problems([query for sample in (*samples, *validation) for query in sample.queries])
         if self.target_folder and self.base and self.experiment.train:
             key = training_key(self.base, self.split.training, self.experiment.train, self.split.validation)
@@ -203,10 +208,10 @@ class Plan:
         ]
         for title, base, samples, recipe in self._trainings():
             how = "with LoRA" if recipe.lora else "in full"
-            lines.append(
-                f"Train {title}, unless stored: {base.name} {how}, at most {recipe.epochs} epochs, "
-                f"{recipe.epochs * _questions(samples):,} passes of a question."
-            )
+            work = f"{recipe.epochs * _questions(samples):,} passes of a question"
+            if privacy := recipe.privacy:  # the number of questions has no noise
+                work = f"privately at ε = {privacy.epsilon:g} for each {privacy.unit}"
+            lines.append(f"Train {title}, unless stored: {base.name} {how}, at most {recipe.epochs} epochs, {work}.")
         if self.target:
             names = [a.name + (f" (on {a.subset} samples)" if a.subset else "") for a in self.selection.attacks]
             lines.append(f"Attack {self.target_folder or self.target.name}: {', '.join(names)}.")

@@ -17,13 +17,14 @@ from lit_mia.errors import InputError
 from lit_mia.progress import progress
 from lit_mia.sample import Sample
 from lit_mia.training.finetune import FineTune
+from lit_mia.training.private import PrivateFineTune
 from lit_mia.training.recipe import Hardware, Recipe
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 def module_for(recipe: Recipe) -> type[FineTune]:
-    return FineTune
+    return PrivateFineTune if recipe.privacy else FineTune
 
 
 def fit(
@@ -91,7 +92,8 @@ class ShowProgress(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         batches = int(trainer.num_training_batches)
-        total, done = batches * (trainer.max_epochs or 1), batches * trainer.current_epoch
+        total = trainer.max_steps if trainer.max_steps > 0 else batches * (trainer.max_epochs or 1)
+        done = batches * trainer.current_epoch
         self.bar = progress(self.title, total, "batch", done=done, shown=trainer.is_global_zero)
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:

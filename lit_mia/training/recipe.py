@@ -23,6 +23,21 @@ class Privacy:
 
     epsilon: float
     delta: float = 1e-5
+    """Well under one over the number of units."""
+    clip_norm: float = 1.0
+    """The longest that one unit's gradient may be. The noise grows with it."""
+    unit: Literal["document", "provider"] = "document"
+    """What is protected: a sample with all its questions and pages, or all the samples of one `group`."""
+    accountant: Literal["rdp", "prv"] = "rdp"
+    """Opacus's accountant. The DocMIA paper uses `rdp`; `prv` needs a little less noise, and takes longer to start."""
+
+    def __post_init__(self) -> None:
+        faults = {
+            "`epsilon` must be above 0 and at most 100": not 0 < self.epsilon <= 100,
+            "`delta` must lie between 0 and 1": not 0 < self.delta < 1,
+            "`clip_norm` must be above 0 and finite": not 0 < self.clip_norm < float("inf"),
+        }
+        refuse(f"privacy settings: {fault}." for fault, found in faults.items() if found)
 
 
 @dataclass
@@ -32,7 +47,8 @@ class Recipe:
     epochs: int = 3
     rate: float = 3e-4
     batch_size: int = 2
-    """Documents in a step on each device, each with all its questions."""
+    """Documents in a step on each device, each with all its questions. With `privacy`: the expected number of units
+    in a step, over all devices."""
     optimizer: Literal["adamw", "adam", "adafactor"] = "adamw"
     weight_decay: float = 0.0
     warmup: float = 0.05

@@ -1,0 +1,77 @@
+"""How much noise a budget needs, and what the steps taken so far have spent."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from lit_mia.errors import InputError
+from lit_mia.training.recipe import Privacy
+
+
+class Budget:
+    """A privacy budget, spread evenly over a fixed number of steps."""
+
+    def __init__(self, privacy: Privacy, sample_rate: float, steps: int) -> None:
+        from opacus.accountants import create_accountant
+        from opacus.accountants.utils import get_noise_multiplier
+
+        self.privacy = privacy
+        self.sample_rate = sample_rate
+        self.steps = steps
+        self._accountant = create_accountant(privacy.accountant)
+        # The prv accountant's grid grows with ε. Its bound allows for this error.
+        self._error = max(0.01, privacy.epsilon / 200) if privacy.accountant == "prv" else 0.01
+        try:
+            with _quietly():
+                self.noise_multiplier = get_noise_multiplier(
+                    target_epsilon=privacy.epsilon,
+                    target_delta=privacy.delta,
+                    sample_rate=sample_rate,
+                    steps=steps,
+                    accountant=privacy.accountant,
+                    epsilon_tolerance=self._error,
+                    eps_error=self._error,
+                )
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"private training: the {privacy.accountant} accountant finds no noise for ε = {privacy.epsilon:g} "
+                f"and δ = {privacy.delta:g} ({error}). Raise them, or choose the other `accountant`."
+            ) from error
+
+    @property
+    def steps_taken(self) -> int:
+        return sum(steps for _, _, steps in self._accountant.history)
+
+    def spend_step(self) -> None:
+        self._accountant.step(noise_multiplier=self.noise_multiplier, sample_rate=self.sample_rate)
+
+    def statement(self) -> dict[str, Any]:
+        """The contents of privacy.json: `epsilon` is what has been spent."""
+        with _quietly():
+            spent = self._accountant.get_epsilon(self.privacy.delta, eps_error=self._error) if self.steps_taken else 0
+        return self._terms() | {"epsilon": float(spent), "steps": self.steps_taken}
+
+    def state(self) -> dict[str, Any]:
+        return {"terms": self._terms(), "steps_taken": self.steps_taken}
+
+    def resume(self, state: dict[str, Any] | None) -> None:
+        if state is None or state["terms"] != self._terms():
+            raise InputError(
+                "the checkpoint to resume from was not trained under this budget, batch size, number of units and "
+                "number of epochs, so the guarantee would not hold. Restore those settings, or start anew."
+            )
+        self._accountant.history = [(self.noise_multiplier, self.sample_rate, state["steps_taken"])]
+
+    def _terms(self) -> dict[str, Any]:
+        mechanism = {"noise_multiplier": self.noise_multiplier, "sample_rate": self.sample_rate, "steps": self.steps}
+        return asdict(self.privacy) | mechanism
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Opacus warns whenever a bound that it tries is not the tightest. Each is still a bound."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="opacus")
+        yield
