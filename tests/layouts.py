@@ -193,6 +193,8 @@ def _mirror(folder, split, count, layout):
     name = {"val": "test" if layout == "nielsr" else "validation"}.get(split, split) + "-00000-of-00001.parquet"
     if layout == "lmms":
         write_parquet(folder / "InfographicVQA" / name, [{"other": 1}])
+        card = "- config_name: {0}\n  data_files:\n  - split: validation\n    path: {0}/validation-*\n"
+        write(folder / "README.md", f"---\nconfigs:\n{card.format('DocVQA')}{card.format('InfographicVQA')}---\n")
     if (layout, split) != ("nielsr", "test"):
         write_parquet(folder / ("DocVQA" if layout == "lmms" else "data") / name, rows)
 

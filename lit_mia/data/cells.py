@@ -27,7 +27,7 @@ def text_of(cell: Any) -> str:
         raise ValueError(f"expected text but found a {type(cell).__name__}; give one string")
     if cell is None or cell != cell:  # pandas leaves NaN in an empty cell
         return ""
-    return str(cell).replace("\r\n", "\n").strip()
+    return str(cell).replace("\r\n", "\n").rstrip("\0").strip()
 
 
 def answers_of(cell: Any) -> tuple[str, ...]:

@@ -66,6 +66,8 @@ def clip_problem(path: Path, kind: MediaKind) -> str | None:
                 return f"holds no {kind}"
             if kind == "video" and streams[0].width * streams[0].height > MAX_PIXELS:
                 return TOO_LARGE
+            if container.format.name == "wav" and _wav_is_short(path):
+                return "is cut short of the size in its header; copy it again"
             return _packet_problem(container, streams[0])
     except (av.FFmpegError, OSError) as error:
         return f"is broken, cut short or not {kind} ({error.strerror}); save it again as WAV, FLAC, MP3, MP4 or WebM"
@@ -93,6 +95,13 @@ def _packet_problem(container: Any, stream: Any) -> str | None:
     if found < 0.9 * stated - 0.25:  # stated lengths are rough
         return f"is cut short at {found:.1f} of {stated:.1f} seconds; copy it again"
     return None
+
+
+def _wav_is_short(path: Path) -> bool:
+    """FFmpeg takes a WAV's length from the file's size. A streamed WAV states a placeholder of 2 GiB or more."""
+    with path.open("rb") as file:
+        stated = int.from_bytes(file.read(8)[4:], "little")
+    return path.stat().st_size < stated < 0x7F00_0000
 
 
 def _open(path: Path) -> Any:

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.cells import answers_of, label_of, listed, media_of, text_of
+from lit_mia.data.cells import KINDS, answers_of, label_of, listed, media_of, text_of
 from lit_mia.data.gathering import Gathering
 from lit_mia.data.hub import chosen, hub_splits
 from lit_mia.data.prompts import SLOT, filled, tagged
@@ -24,7 +24,7 @@ class Columns(SampleDataModule):
         self,
         path: str | Path,
         config: str | None = None,
-        split: str | None = None,
+        split_name: str | None = None,
         id: str | None = None,
         question: str | None = None,
         prompt: str | None = None,
@@ -45,7 +45,7 @@ class Columns(SampleDataModule):
         Args:
             path: A hub id, a folder that `datasets` can load, or a JSON Lines, CSV or parquet file.
             config: The dataset's config, if it has several.
-            split: The dataset's split, if it has several.
+            split_name: The dataset's split, if it has several.
             id: The column of ids; rows that share one are one sample. By default an id is made from the content.
             question: The column of questions.
             prompt: A template with {column} slots, or a fixed instruction, in place of `question`.
@@ -61,19 +61,12 @@ class Columns(SampleDataModule):
             group: The column of groups.
         """
         super().__init__(**kwargs)
-        self.path, self.config, self.split_name = str(path), config, split
+        self.path, self.config, self.split_name = str(path), config, split_name
         self.id, self.member, self.group = id, member, group
-        self.prompt = prompt or (f"{{{question}}}" if question else "")
-        self.slots = SLOT.findall(prompt) if prompt else listed(question)
-        self.question = None if prompt else question
-        self.answer = answer or text
-        self.options, self.answer_is_index, self.require_media = options, answer_is_index, require_media
-        self.media: dict[MediaKind, list[str]] = {
-            "image": listed(image),
-            "audio": listed(audio),
-            "video": listed(video),
-        }
-        if bool(text) == bool(answer) or bool(answer) != bool(self.prompt):
+        self.question, self.prompt, self.answer, self.text = question, prompt, answer, text
+        self.options, self.answer_is_index = options, answer_is_index
+        self.image, self.audio, self.video, self.require_media = image, audio, video, require_media
+        if (bool(text), bool(answer), bool(question) + bool(prompt)) not in ((True, False, 0), (False, True, 1)):
             raise InputError(f"{path}: name the column of `text`, or else `answer` with `question` or `prompt`")
 
     @property
@@ -98,12 +91,13 @@ class Columns(SampleDataModule):
         return gathering.fill(source)
 
     def _columns(self) -> list[str]:
-        single = [self.id, self.answer, self.options, self.member, self.group]
-        return [*filter(None, single), *self.slots, *(name for names in self.media.values() for name in names)]
+        single = [self.id, self.question, self.answer, self.text, self.options, self.member, self.group]
+        media = [name for kind in KINDS for name in listed(getattr(self, kind))]
+        return [*filter(None, single), *SLOT.findall(self.prompt or ""), *media]
 
     def _rows(self, problems: list[str]) -> Rows:
         if Path(self.path).suffix.lower() in SUFFIXES:
-            return read_rows(Path(self.path).expanduser(), [str(self.answer)], problems)
+            return read_rows(Path(self.path).expanduser(), [str(self.answer or self.text)], problems)
         splits = hub_splits(self.path, self.config)
         return chosen(splits, self.split_name or (next(iter(splits)) if len(splits) == 1 else ""), self.path)
 
@@ -113,20 +107,22 @@ class Columns(SampleDataModule):
         def cell(name: str | None) -> Any:
             return row.get(column_name(name)) if name else None
 
-        answers = answers_of(cell(self.answer))
+        answers = answers_of(cell(self.answer or self.text))
         if not answers:
             return "left out for having no answer or text"
-        values = {name: text_of(cell(name)) for name in self.slots}
-        prompt = values[self.question] if self.question else filled(self.prompt, values)
+        values = {name: text_of(cell(name)) for name in SLOT.findall(self.prompt or "")}
+        prompt = filled(self.prompt, values) if self.prompt else text_of(cell(self.question))
         options = _options(cell(self.options))
         prompt += "".join(f"\n{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False))
         if self.answer_is_index:
             answers = (_letter(answers[0], options),)
-        offered = {kind: self._offered(kind, list(map(cell, names))) for kind, names in self.media.items()}
+        offered = {kind: self._offered(kind, list(map(cell, listed(getattr(self, kind))))) for kind in KINDS}
         with_tags, media = tagged(prompt, offered)
+        if not with_tags and not self.text:
+            return "left out for having no question"
         if self.require_media and not media:
             return "left out for having no media"
-        question = Question(with_tags if prompt else "", answers, options=options)
+        question = Question("" if self.text else with_tags, answers, options=options)
         sample_id = text_of(cell(self.id)) if self.id else digest(prompt, answers, [m.path.name for m in media])[:12]
         if not sample_id:
             raise ValueError(f"the column {self.id!r} is empty; give each row an id")

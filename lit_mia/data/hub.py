@@ -36,7 +36,7 @@ def hub_splits(source: str, config: str | None, **options: Any) -> dict[str, Row
 
 def chosen(splits: dict[str, Rows], name: str, source: str) -> Rows:
     if name not in splits:
-        raise InputError(f"{source}: set `split` to one of {', '.join(splits)}")
+        raise InputError(f"{source}: set `split_name` to one of {', '.join(splits)}")
     return splits[name]
 
 

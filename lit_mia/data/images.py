@@ -3,7 +3,8 @@
 import math
 import random
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -128,10 +129,14 @@ def _pixel_problem(path: Path, frames: Collection[int]) -> str | None:
     return None
 
 
-def _open(path: Path) -> ImageFile.ImageFile:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+@contextmanager
+def _open(path: Path) -> Iterator[ImageFile.ImageFile]:
+    # Given a path, Pillow maps an uncompressed TIFF into memory and scrambles it if it is turned.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         try:
-            return Image.open(path, formats=FORMATS)
+            yield Image.open(file, formats=FORMATS)
+        except Image.UnidentifiedImageError as error:
+            raise OSError("its format is not recognised") from error
         except Image.DecompressionBombError as error:
             raise OSError(TOO_LARGE) from error
 

@@ -55,6 +55,7 @@ class Invoices(Files):
             questions: How many of the total, the order number, the supplier, the date and the address are asked for.
         """
         super().__init__(path=Path(folder) / "documents.jsonl", **kwargs)
+        self.folder = folder
         self.count = count
         self.questions = questions
 

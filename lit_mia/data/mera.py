@@ -42,16 +42,18 @@ Part = tuple[str, str, Path, Rows]
 class MERA(SampleDataModule):
     """One MERA task. It has no labels, so set `members` to split it at random."""
 
-    def __init__(self, path: str | Path, config: str | None = None, split: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, path: str | Path, config: str | None = None, split_name: str | None = None, **kwargs: Any
+    ) -> None:
         """Read a task's rows that have an answer.
 
         Args:
             path: A hub id such as MERA-evaluation/WEIRD or MERA-evaluation/MERA/rummlu, a task's folder, or one file.
             config: A text task, or one subject of a science task; by default all subjects.
-            split: Such as test, shots or train; by default all.
+            split_name: Such as test, shots or train; by default all.
         """
         super().__init__(**kwargs)
-        self.path, self.config, self.split_name = str(path), config, split
+        self.path, self.config, self.split_name = str(path), config, split_name
 
     @property
     def name(self) -> str:
@@ -64,7 +66,7 @@ class MERA(SampleDataModule):
             source.untrainable = _licence(private[0])
         parts = list(self._hub_parts() if is_hub_id(self.path) else self._local_parts(source))
         if self.split_name and self.split_name not in (splits := sorted({split for _, split, _, _ in parts})):
-            raise InputError(f"{self.path}: set `split` to one of {', '.join(splits)}")
+            raise InputError(f"{self.path}: set `split_name` to one of {', '.join(splits)}")
         unanswered: Counter[str] = Counter()
         dialogue = False
         for config, split, folder, rows in parts:

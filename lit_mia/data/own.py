@@ -42,6 +42,8 @@ def _add(row: Row, gathering: Gathering, folder: Path, unit: BoxUnit) -> None:
     questions = [_question(named(entry)) for entry in listed(row.get("questions"))]
     if by_question and ((question := _question(row)).text or question.answers):
         questions.append(question)
+    if not all(question.text for question in questions):
+        raise ValueError("there is an answer with no question; add the question, or give plain text as `text`")
     if not questions and (text := text_of(row.get("text"))):
         questions.append(Question("", (text,)))
     gathering.add(sample_id, questions, media=media, group=text_of(row.get("group")))

@@ -67,6 +67,8 @@ def json_rows(path: Path, problems: list[str]) -> Rows:
     for number, line in enumerate(lines(path), 1):
         if not line.strip():
             continue
+        if number == 1 and line.startswith("["):
+            raise InputError(f"{path}: holds a JSON array; write one object a line, with no brackets round them")
         place = f"{path}, line {number}"
         try:
             row = _VERBATIM.decode(line)
