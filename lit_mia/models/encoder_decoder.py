@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,9 @@ class EncoderDecoder(LocalModel):
     def run_decoder(self, contexts: Sequence[Context], tokens: Sequence[Tokens], cache: Any = None) -> Tensor:
         done = 0 if cache is None else cache.get_seq_length()
         rows = [torch.tensor([*c.prompt.tolist(), *row][done:]) for c, row in zip(contexts, tokens, strict=True)]
-        memory, memory_mask = padded([context.memory for context in contexts])  # type: ignore[misc]
+        # The cache keeps the length that it was filled at, also after its longest row has left the batch.
+        length = 0 if cache is None else cache.cross_attention_cache.get_seq_length()
+        memory, memory_mask = padded([cast(Tensor, context.memory) for context in contexts], length)
         return self.decoder_states(
             input_ids=padded(rows)[0].to(memory.device),  # padding comes last, where no real position attends to it
             encoder_hidden_states=memory,

@@ -255,13 +255,15 @@ def answer_losses(logits: Tensor, answers: Sequence[Tokens]) -> Tensor:
     )
 
 
-def padded(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+def padded(rows: Sequence[Tensor], at_least: int = 0) -> tuple[Tensor, Tensor | None]:
     """Rows padded on the right, and the mask of real positions if any needed padding."""
     batch = pad_sequence(list(rows), batch_first=True)
     lengths = [len(row) for row in rows]
-    if min(lengths) == max(lengths):
+    if at_least > max(lengths):
+        batch = F.pad(batch, (0, 0) * (batch.dim() - 2) + (0, at_least - max(lengths)))
+    if min(lengths) == batch.shape[1]:
         return batch, None
-    return batch, torch.arange(max(lengths), device=batch.device) < torch.tensor(lengths, device=batch.device)[:, None]
+    return batch, torch.arange(batch.shape[1], device=batch.device) < torch.tensor(lengths, device=batch.device)[:, None]
 
 
 def by_length(run: Callable[[Tensor, Tensor | None], Tensor], rows: Sequence[Tensor]) -> list[Tensor]:
