@@ -80,7 +80,10 @@ class Fimmia(Attack):
         return [Need(signal) for signal in self.helpers.signals]
 
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
-        return None if self.detector else "it needs a trained detector: name its folder, or add `detector:` to a config"
+        if self.detector is None:
+            return "it needs a trained detector: name its folder, or add `detector:` to a config"
+        is_coming = self.neighbours and self.encoder  # as an experiment names the one that it is about to train
+        return None if is_coming or Path(self.detector, CARD).exists() else f"{self.detector} holds no trained detector"
 
     def score(self, evidence: Evidence) -> Scores:
         detector = Detector.read(Path(str(self.detector)))

@@ -10,16 +10,24 @@ from lit_mia.sample import Sample
 
 
 def figures(
-    samples: Sequence[Sample], membership: Mapping[str, bool], *, clean: Scores, target: Scores, control: Scores
+    samples: Sequence[Sample],
+    membership: Mapping[str, bool],
+    target: Scores,
+    clean: Scores | None,
+    control: Scores | None,
 ) -> dict[str, float | None]:
-    """From one detector's scores of the audited samples under three models. An AUC is None without its labels."""
+    """From one detector's scores of the audited samples under three models. None where a model or labels lack."""
     members, held_out = (np.array([membership.get(s.id) is label for s in samples]) for label in (True, False))
     return {
-        "clean_against_leaked_auc": _auc(target.values[members], clean.values[members]),
+        "clean_against_leaked_auc": _auc(target.values[members], clean.values[members]) if clean else None,
         "members_against_held_out_auc": _auc(target.values[members], target.values[held_out]),
-        "control_flagged": float(np.mean(control.decisions)),  # type: ignore[arg-type]
-        "target_flagged": float(np.mean(target.decisions)),  # type: ignore[arg-type]
+        "control_flagged": _flagged(control) if control else None,
+        "target_flagged": _flagged(target),
     }
+
+
+def _flagged(scores: Scores) -> float:
+    return float(np.asarray(scores.decisions).mean())
 
 
 def _auc(higher: np.ndarray, lower: np.ndarray) -> float | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from lit_mia.attacks.base import Attack
 from lit_mia.data.base import SampleDataModule
 from lit_mia.errors import refuse
+from lit_mia.experiment.fimmia import Detection
 from lit_mia.experiment.rephrase import Rephrasing
 from lit_mia.models.base import Model
 from lit_mia.models.local import LocalModel
@@ -58,6 +59,7 @@ class Experiment:
     """Names or classes. By default, and for the name `default`, all that can run, except those that are on request."""
     references: References = field(default_factory=References)
     proxy: Proxy | None = None
+    detector: Detection | None = None
     rephrase: Rephrasing | None = None
     """Audit with the questions in other words than the target was trained on."""
     max_questions: int = 10

@@ -13,6 +13,7 @@ from lit_mia.data.splits import Split, twins
 from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.policy import read_policy
 from lit_mia.experiment.config import Experiment
+from lit_mia.experiment.detector_plan import DetectorPlan
 from lit_mia.experiment.references import FEWEST_SAMPLES, recorded_recipe, reference_recipe
 from lit_mia.experiment.rephrase import rephrased
 from lit_mia.experiment.selection import Means, Selection, name_problems, select
@@ -52,7 +53,9 @@ class Plan:
         if (rephrasing := experiment.rephrase) and not rephrasing.model:
             self.samples = self._attempt(lambda: rephrased(self.samples, rephrasing, self.store)) or self.samples
         self.selection = Selection()
+        self.detector: DetectorPlan | None = None
         if self.target:
+            self._attempt(self._plan_detector)
             self._select(self.target)
             self._attempt(self._check_training)
             self._attempt(self._check_measuring)
@@ -115,6 +118,13 @@ class Plan:
     def held(self, target: Model) -> Model:
         """The target, with the access that the audit has to it."""
         return AnswersOnly(target) if self.experiment.answers_only else target
+
+    def _plan_detector(self) -> None:
+        if detection := self.experiment.detector:
+            limit = self.experiment.max_questions
+            self.detector = DetectorPlan(detection, self.base or self.target, self.split, self.store, limit)
+            self.wanted = self.detector.among(self.wanted)
+            self._problems += self.detector.problems()
 
     def _select(self, target: Model) -> None:
         references = self.own_references or [self.base]
@@ -212,6 +222,8 @@ class Plan:
             if privacy := recipe.privacy:  # the number of questions has no noise
                 work = f"privately at ε = {privacy.epsilon:g} for each {privacy.unit}"
             lines.append(f"Train {title}, unless stored: {base.name} {how}, at most {recipe.epochs} epochs, {work}.")
+        if self.detector:
+            lines.append(str(self.detector))
         if self.target:
             names = [a.name + (f" (on {a.subset} samples)" if a.subset else "") for a in self.selection.attacks]
             lines.append(f"Attack {self.target_folder or self.target.name}: {', '.join(names)}.")

@@ -99,6 +99,8 @@ def _investigate(plan: Plan, workshop: Workshop) -> Findings:
     )
     if plan.target is None:
         return findings
+    if plan.detector:
+        plan.detector.train(plan.samples, workshop)
     target = train_target(plan, workshop)
     cast = cast_for(target, plan, workshop)
     workshop.measure_for(selection.attacks, cast, plan.samples)
@@ -116,6 +118,7 @@ def _investigate(plan: Plan, workshop: Workshop) -> Findings:
         utility=_utility(plan, target),
         model=_about(target, plan),
         notes=[*findings.notes, *_spelling_notes(plan, target)],
+        studies={"fimmia": plan.detector.figures(target, plan.samples, workshop)} if plan.detector else {},
         curves={name: points for name, points in curves.items() if points},
     )
 

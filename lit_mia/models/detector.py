@@ -62,6 +62,8 @@ class Card:
     helpers: dict[str, Any] = field(default_factory=dict)
     """The settings of its neighbours and encoders."""
     helper_keys: list[str] = field(default_factory=list)
+    key: str = ""
+    """A digest of the models, data and settings that its rows came from."""
     format_version: int = FORMAT_VERSION
 
     @classmethod

@@ -141,7 +141,7 @@ class Neighbours(Signal):
 class NeighbourLosses(Signal):
     """`loss` on the query itself, and `neighbours`: the loss on each of them."""
 
-    neighbours: Neighbours = Neighbours()  # noqa: RUF009
+    neighbours: Neighbours = Neighbours()
 
     access = Access.LOGITS
 

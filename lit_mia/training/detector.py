@@ -50,8 +50,8 @@ class Index:
     embeddings: list[str]
     """The shelves that all models share: the text's, then the media's if there is one."""
     items: list[Item]
-    helpers: dict[str, Any]
-    """What the detector's card is to record of its helpers."""
+    origin: dict[str, Any]
+    """What the detector's card is to record of how the rows were made."""
 
     def write(self, path: Path) -> None:
         with written_whole(path) as draft:
@@ -107,7 +107,7 @@ class DetectorData(LightningDataModule):
         spread = (square - mean.square()).clamp_min(1e-12).sqrt()
         widths = rows.differences.shape[1], rows.media.shape[1]
         controls = len(self.index.losses) > 2
-        return Card(*widths, own_loss, mean.tolist(), spread.tolist(), controls=controls, **self.index.helpers)
+        return Card(*widths, own_loss, mean.tolist(), spread.tolist(), controls=controls, **self.index.origin)
 
     def _batch(self, items: Sequence[Item]) -> Batch:
         pairs = [pair for item in items for pair in zip(self.rows(item), item.seen_by, strict=True)]
