@@ -108,7 +108,7 @@ class VT5(EncoderDecoder):
 
     def encode(self, queries: Sequence[Query], sights: Sequence[Sight]) -> list[Context]:
         network, language = self._parts, self._parts.language_backbone
-        texts = [self._text_and_boxes(query) for query in queries]
+        texts = [self.text_and_boxes(query) for query in queries]
         joined = torch.from_numpy(np.concatenate(texts)).to(self.device)
         words = language.encoder.embed_tokens(joined[:, 0]) + network.spatial_embedding(joined[:, 1:])
         pages = network.visual_embedding(torch.stack([sight["features"] for sight in sights]))
@@ -118,7 +118,7 @@ class VT5(EncoderDecoder):
         start = torch.tensor([language.config.decoder_start_token_id])
         return [Context(start, memory) for memory in memories]
 
-    def _text_and_boxes(self, query: Query) -> np.ndarray:
+    def text_and_boxes(self, query: Query) -> np.ndarray:
         """A row for each token: its id and its box."""
         question = _pieces(self.tokenizer, f"question: {query.prompt}  context: ")
         rows = np.concatenate(

@@ -1,0 +1,38 @@
+"""What every case shares: its options, the clock and the record that it returns."""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+Value = TypeVar("Value")
+Options = argparse.Namespace
+"""`quick`, `device`, and the optional `model` and `data`."""
+
+
+def timed(work: Callable[[], Value]) -> tuple[float, Value]:
+    """Seconds taken, and the result."""
+    _wait_for_device()
+    start = time.perf_counter()
+    result = work()
+    _wait_for_device()
+    return time.perf_counter() - start, result
+
+
+def record(baseline_seconds: float, seconds: float, **facts: Any) -> dict[str, Any]:
+    """Both times are for the same work."""
+    memory = {"peak_memory_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 2)}
+    hardware = f"{torch.get_num_threads()} CPU threads"
+    if torch.cuda.is_initialized():
+        memory["peak_gpu_memory_gb"] = round(torch.cuda.max_memory_allocated() / 2**30, 2)
+        hardware = torch.cuda.get_device_name()
+    times = {"baseline_seconds": round(baseline_seconds, 2), "seconds": round(seconds, 2)}
+    return {"ratio": round(baseline_seconds / seconds, 2), **times, **facts, **memory, "hardware": hardware}
+
+
+def _wait_for_device() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()

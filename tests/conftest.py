@@ -1,0 +1,39 @@
+import os
+import tempfile
+
+import pytest
+
+# Set before torch loads, and inherited by the commands that tests start: workers would fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+_cache = tempfile.TemporaryDirectory()
+os.environ["LIT_MIA_CACHE"] = _cache.name
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def vt5_folder(tmp_path_factory):
+    from tests.tiny_vt5 import write_vt5
+
+    return write_vt5(tmp_path_factory.mktemp("vt5"))
+
+
+@pytest.fixture(scope="session")
+def invoices_file(tmp_path_factory):
+    from lit_mia.data.invoices import write_invoices
+
+    return write_invoices(tmp_path_factory.mktemp("invoices"), 12)
+
+
+@pytest.fixture(scope="session")
+def invoices(invoices_file):
+    from lit_mia.data.files import Files
+
+    return Files(str(invoices_file)).split.audited
