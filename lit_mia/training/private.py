@@ -1,7 +1,6 @@
 """Fine-tuning with DP-SGD (Abadi et al. 2016), where the protected unit is a whole document or provider."""
 
 import json
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,16 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from lightning.pytorch.trainer.states import TrainerFn
-from torch import Tensor
 from torch.optim import Optimizer
 
 from lit_mia.errors import InputError, refuse
 from lit_mia.models.local import LocalModel
 from lit_mia.sample import Sample
-from lit_mia.training import optimisers, private_gradients
+from lit_mia.training import optimisers
 from lit_mia.training.finetune import FineTune
 from lit_mia.training.private_batches import PoissonBatches, Unit, unit_problems, units_of
 from lit_mia.training.private_budget import Budget
+from lit_mia.training.private_gradients import UnitGradients
 from lit_mia.training.recipe import Privacy, Recipe
 
 
@@ -88,6 +87,7 @@ class PrivateFineTune(FineTune):
             batch_size=self.recipe.batch_size,
         )
         self.optimizer.attach_step_hook(lambda _: self.budget.spend_step())
+        self.gradients = UnitGradients(self.model, self.optimizer.weights, self.privacy.pass_size)
         self.schedule = optimisers.schedule(self.optimizer, self.recipe, self.budget.steps)
         return {"optimizer": self.optimizer, "lr_scheduler": self.schedule}
 
@@ -99,14 +99,10 @@ class PrivateFineTune(FineTune):
         self.network.eval()
 
     def training_step(self, batch: list[Unit], batch_idx: int) -> None:  # type: ignore[override]
-        for gradients in self.unit_gradients(batch):
+        for gradients in self.gradients.of(batch):
             self.optimizer.add(gradients)
         self.optimizers().step()  # type: ignore[union-attr]
         self.schedule.step()
-
-    def unit_gradients(self, units: Sequence[Unit]) -> Iterator[Tensor]:
-        """Blocks [some units, all weights], so that memory does not grow with the batch."""
-        return private_gradients.one_by_one(self.model, self.optimizer.weights, units)
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         """`max_gradient_norm` does not apply: each unit has been clipped."""

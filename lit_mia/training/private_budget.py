@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 from lit_mia.errors import InputError
@@ -66,7 +65,8 @@ class Budget:
 
     def _terms(self) -> dict[str, Any]:
         mechanism = {"noise_multiplier": self.noise_multiplier, "sample_rate": self.sample_rate, "steps": self.steps}
-        return asdict(self.privacy) | mechanism
+        names = ("epsilon", "delta", "unit", "clip_norm", "accountant")
+        return {name: getattr(self.privacy, name) for name in names} | mechanism
 
 
 @contextmanager

@@ -30,12 +30,16 @@ class Privacy:
     """What is protected: a sample with all its questions and pages, or all the samples of one `group`."""
     accountant: Literal["rdp", "prv"] = "rdp"
     """Opacus's accountant. The DocMIA paper uses `rdp`; `prv` needs a little less noise, and takes longer to start."""
+    pass_size: int | None = None
+    """With LoRA, how many questions may share a forward pass; by default 32 on a GPU and 8 on a CPU. It trades memory
+    for speed. A document is never split."""
 
     def __post_init__(self) -> None:
         faults = {
             "`epsilon` must be above 0 and at most 100": not 0 < self.epsilon <= 100,
             "`delta` must lie between 0 and 1": not 0 < self.delta < 1,
             "`clip_norm` must be above 0 and finite": not 0 < self.clip_norm < float("inf"),
+            "`pass_size` must be at least 1": self.pass_size is not None and self.pass_size < 1,
         }
         refuse(f"privacy settings: {fault}." for fault, found in faults.items() if found)
 
