@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from lit_mia.attacks.base import Attack
 from lit_mia.data.base import SampleDataModule
 from lit_mia.errors import refuse
+from lit_mia.experiment.canaries import Canaries
 from lit_mia.experiment.fimmia import Detection
 from lit_mia.experiment.rephrase import Rephrasing
 from lit_mia.models.base import Model
@@ -53,6 +54,8 @@ class Experiment:
     """The model that the target is fine-tuned from; by default the one that its checkpoint records."""
     train: Recipe | None = None
     """Fine-tune `base` on the data's members to make the target."""
+    canaries: Canaries | None = None
+    """With `train`, test the privacy claim on made-up documents."""
     answers_only: bool = False
     """Hold a local target to black-box access."""
     attacks: list[str | Attack] | None = None
@@ -88,6 +91,7 @@ class Experiment:
             "with `train`, `model` is the folder to write.": self.train and not isinstance(self.model, str | None),
             "`max_questions` and `question_limits` start at 1.": min([self.max_questions, *self.question_limits]) < 1,
             "`question_limits` may not exceed `max_questions`.": max([0, *self.question_limits]) > self.max_questions,
+            "`canaries` are added in training, so they need `train`.": self.canaries and not self.train,
             "`attacks` is empty. Name some, or leave it out.": self.attacks == [],
         }
         refuse(fault for fault, found in faults.items() if found)

@@ -12,6 +12,7 @@ from lit_mia.data.sources import open_data
 from lit_mia.data.splits import Split, twins
 from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.policy import read_policy
+from lit_mia.experiment.canaries import CanaryAudit
 from lit_mia.experiment.config import Experiment
 from lit_mia.experiment.detector_plan import DetectorPlan
 from lit_mia.experiment.references import FEWEST_SAMPLES, recorded_recipe, reference_recipe
@@ -52,6 +53,7 @@ class Plan:
         self.samples = [sample.with_at_most(experiment.max_questions) for sample in split.audited]
         if (rephrasing := experiment.rephrase) and not rephrasing.model:
             self.samples = self._attempt(lambda: rephrased(self.samples, rephrasing, self.store)) or self.samples
+        self.canaries = self._attempt(self._add_canaries)
         self.selection = Selection()
         self.detector: DetectorPlan | None = None
         if self.target:
@@ -114,6 +116,13 @@ class Plan:
             parts = ("audited", "training", "validation", "spare") if self.experiment.train else ("audited", "spare")
             split = replace(split, **{part: with_ocr(getattr(split, part)) for part in parts})  # type: ignore[arg-type]
         return split
+
+    def _add_canaries(self) -> CanaryAudit | None:
+        if not (self.experiment.canaries and self.base and self.split.training):
+            return None
+        canaries = CanaryAudit(self.experiment.canaries, self.base, self.experiment.seed)
+        self.split = replace(self.split, training=[*self.split.training, *canaries.included])
+        return canaries
 
     def held(self, target: Model) -> Model:
         """The target, with the access that the audit has to it."""

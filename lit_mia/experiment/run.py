@@ -118,9 +118,16 @@ def _investigate(plan: Plan, workshop: Workshop) -> Findings:
         utility=_utility(plan, target),
         model=_about(target, plan),
         notes=[*findings.notes, *_spelling_notes(plan, target)],
-        studies={"fimmia": plan.detector.figures(target, plan.samples, workshop)} if plan.detector else {},
+        studies=_studies(plan, target, workshop),
         curves={name: points for name, points in curves.items() if points},
     )
+
+
+def _studies(plan: Plan, target: Model, workshop: Workshop) -> dict[str, Any]:
+    studies = {"fimmia": plan.detector.figures(target, plan.samples, workshop)} if plan.detector else {}
+    if plan.canaries and isinstance(target, LocalModel):
+        studies["canaries"] = plan.canaries.study(target, workshop)
+    return studies
 
 
 def _with_blind(findings: Findings, plan: Plan) -> Findings:
