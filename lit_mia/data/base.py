@@ -53,7 +53,7 @@ class SampleDataModule(LightningDataModule):
         refuse(f"`{key}` must be at least {low}" for key, low in least.items() if (getattr(self, key) or 0) < low)
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         """What the report calls this data."""
         return type(self).__name__
 
@@ -66,13 +66,13 @@ class SampleDataModule(LightningDataModule):
         """Read, split and check the data, listing all its faults at once."""
         source = self.read()
         everything = [*source.samples, *source.unaudited, *source.validation]
-        problems = [*source.problems, *(f"{self.name}: {problem}" for problem in _sample_problems(everything))]
+        problems = [*source.problems, *(f"{self.title}: {problem}" for problem in _sample_problems(everything))]
         try:
             split = self._labelled(source) if source.membership else self._unlabelled(source)
         except InputError as error:
-            raise InputError(*problems, f"{self.name}: {error}") from None
+            raise InputError(*problems, f"{self.title}: {error}") from None
         if not split.audited and not problems:
-            problems.append(" ".join([f"{self.name}: there is no sample to audit.", *source.notes]))
+            problems.append(" ".join([f"{self.title}: there is no sample to audit.", *source.notes]))
         if source.by_group:
             problems += _group_problems(split)
         refuse([*problems, *media_problems([*split.audited, *split.training, *split.validation, *split.spare])])
@@ -82,7 +82,7 @@ class SampleDataModule(LightningDataModule):
         if self.split.untrainable:
             raise InputError(self.split.untrainable)
         if not self.split.training:
-            raise InputError(f"{self.name}: there are no members to train on; label some, or set `members`")
+            raise InputError(f"{self.title}: there are no members to train on; label some, or set `members`")
         return training_loader(self.split.training, self.batch_size, self.seed)
 
     def val_dataloader(self) -> DataLoader:
@@ -105,13 +105,13 @@ class SampleDataModule(LightningDataModule):
         trained = [source.trained_as.get(sample.id, sample) for sample in members]
         training = by_id([*trained, *others.take(self.unaudited_members, "unaudited_members")])
         audited = by_id([*members, *non_members, *having(None)])
-        return Split(self.name, audited, _labels(members, non_members), training, validation, spare, source.by_group)
+        return Split(self.title, audited, _labels(members, non_members), training, validation, spare, source.by_group)
 
     def _unlabelled(self, source: Source) -> Split:
         if self.members is None and (self.non_members or self.unaudited_members):
             raise InputError("the data has no labels; set `members` too, to split it at random")
         if self.members is None and not self.validation and not self.spare:
-            return Split(self.name, by_id(source.samples), {})
+            return Split(self.title, by_id(source.samples), {})
         pool = Pool(twins(source.samples), self.seed, "samples")
         members = pool.take(self.members or 0, "members")
         non_members = pool.take(len(members) if self.non_members is None else self.non_members, "non_members")
@@ -120,7 +120,7 @@ class SampleDataModule(LightningDataModule):
         spare = pool.take(self.spare, "spare", last=True)
         drawn = self.members is not None
         audited = by_id([*members, *non_members]) if drawn else pool.take(None, "members")
-        return Split(self.name, audited, _labels(members, non_members), training, validation, spare, drawn=drawn)
+        return Split(self.title, audited, _labels(members, non_members), training, validation, spare, drawn=drawn)
 
 
 def _labels(members: list[Sample], non_members: list[Sample]) -> dict[str, bool]:

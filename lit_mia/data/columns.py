@@ -1,6 +1,7 @@
 """Any table or `datasets` source, read by naming its columns."""
 
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -70,7 +71,7 @@ class Columns(SampleDataModule):
             raise InputError(f"{path}: name the column of `text`, or else `answer` with `question` or `prompt`")
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return " ".join(filter(None, [Path(self.path).name, self.config, self.split_name]))
 
     def read(self) -> Source:
@@ -132,9 +133,13 @@ class Columns(SampleDataModule):
         return "joined to an earlier row of the same sample" if repeated else ""
 
     def _offered(self, kind: MediaKind, cells: list[Any]) -> list[tuple[Media, ...]]:
+        return [media_of(kind, item, self._folder) for cell in cells for item in listed(cell) or [None]]
+
+    @cached_property
+    def _folder(self) -> Path:
+        """Where the paths of media start from."""
         path = Path(self.path).expanduser().absolute()
-        folder = path.parent if path.suffix.lower() in SUFFIXES else path
-        return [media_of(kind, item, folder) for cell in cells for item in listed(cell) or [None]]
+        return path.parent if path.suffix.lower() in SUFFIXES else path
 
 
 def _flat(cells: Row) -> Row:

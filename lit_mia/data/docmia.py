@@ -41,7 +41,7 @@ class DocMIA(SampleDataModule):
         self.pilot, self.question_tag, self.rephrased = pilot, question_tag, rephrased
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return f"DocMIA {self.path.name}" + ("" if self.pilot is None else f", pilot {self.pilot}")
 
     def read(self) -> Source:

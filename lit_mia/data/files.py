@@ -26,7 +26,7 @@ class Files(SampleDataModule):
         self.by_group = by_group
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return self.path.name
 
     def read(self) -> Source:

@@ -60,7 +60,7 @@ class Invoices(Files):
         self.questions = questions
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return "generated invoices"
 
     def read(self) -> Source:

@@ -56,7 +56,7 @@ class MERA(SampleDataModule):
         self.path, self.config, self.split_name = str(path), config, split_name
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return " ".join(filter(None, ["MERA", Path(self.path).name, self.config, self.split_name]))
 
     def read(self) -> Source:

@@ -20,11 +20,12 @@ FIELDS = {"id", "member", "group", "ocr", "text", "questions", "question", "answ
 def read_own(path: Path, boxes: BoxUnit = "fractions") -> Source:
     source, gathering = Source(), Gathering()
     columns: set[str] = set()
+    folder = path.absolute().parent
     for place, cells in read_rows(path, ["id"], source.problems):
         with faults_at(place, source.problems):
             row = named(cells)
             columns.update(row)
-            _add(row, gathering, path.absolute().parent, boxes)
+            _add(row, gathering, folder, boxes)
     if unused := sorted(columns - FIELDS - {*KINDS, ""}):
         source.notes.append(f"These columns of {path.name} were not used: {', '.join(unused)}.")
     source.samples = [_paged(sample, path, source.problems) for sample in gathering.fill(source).samples]

@@ -1,6 +1,8 @@
 """PDF pages as pictures, and their text layer as OCR."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,16 @@ def is_pdf(path: Path) -> bool:
     return path.suffix.lower() == ".pdf"
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
     import pypdfium2
 
     try:
-        document = pypdfium2.PdfDocument(path)
+        with pypdfium2.PdfDocument(path) as document:
+            document.init_forms()  # or filled-in fields are not drawn
+            yield document
     except pypdfium2.PdfiumError as error:
         raise OSError(str(error)) from error
-    document.init_forms()  # or filled-in fields are not drawn
-    return document
 
 
 def page_sizes(path: Path) -> list[tuple[int, int]]:

@@ -48,7 +48,7 @@ class PFLDocVQA(SampleDataModule):
         self.clients, self.held_out = clients, held_out
 
     @property
-    def name(self) -> str:
+    def title(self) -> str:
         return "PFL-DocVQA"
 
     def read(self) -> Source:
