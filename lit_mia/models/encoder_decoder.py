@@ -17,6 +17,9 @@ class EncoderDecoder(LocalModel):
     def decoder(self) -> nn.Module:
         """The transformers decoder, without the output layer."""
 
+    def query_wise(self) -> list[nn.Module]:
+        return [self.decoder]
+
     def decoder_states(self, **inputs: Any) -> Tensor:
         return self.decoder(**inputs).last_hidden_state
 

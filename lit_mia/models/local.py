@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,9 @@ from lit_mia.models.sights import Sight, Sights
 from lit_mia.sample import Query
 
 Tokens = Sequence[int]
+
+BATCH_ROWS: ContextVar[Sequence[int] | None] = ContextVar("batch_rows", default=None)
+"""While `by_length` runs a batch, which of its rows the batch holds."""
 
 
 @dataclass
@@ -141,6 +145,10 @@ class LocalModel(Model):
     def sight_fingerprint(self) -> str:
         """With a frozen sight, a digest of all that `see` depends on besides the media."""
         return self.fingerprint
+
+    def query_wise(self) -> list[nn.Module]:
+        """Modules whose linear layers get a row for each query, in order or as `BATCH_ROWS` says, and mix none."""
+        return []
 
     def sources(self) -> list[str]:
         """The checkpoints that it is built from."""
@@ -275,6 +283,10 @@ def by_length(run: Callable[[Tensor, Tensor | None], Tensor], rows: Sequence[Ten
     while order:
         group = [index for index in order if len(rows[index]) <= slack * len(rows[order[0]])]
         order = order[len(group) :]
-        outputs = run(*padded([rows[index] for index in group]))
+        earlier = BATCH_ROWS.set(group)
+        try:
+            outputs = run(*padded([rows[index] for index in group]))
+        finally:
+            BATCH_ROWS.reset(earlier)
         results |= {index: output[: len(rows[index])] for index, output in zip(group, outputs, strict=True)}
     return [results[index] for index in range(len(rows))]

@@ -133,6 +133,9 @@ class VT5(EncoderDecoder):
     def decoder(self) -> nn.Module:
         return self._parts.language_backbone.decoder
 
+    def query_wise(self) -> list[nn.Module]:
+        return [self._parts.language_backbone.encoder, self.decoder]
+
     def head(self, states: Tensor) -> Tensor:
         config = self._parts.language_backbone.config
         return super().head(states * config.d_model**-0.5 if config.scale_decoder_outputs else states)

@@ -105,17 +105,17 @@ class LayerPath(GeneralPath):
             with layer.register_forward_hook(lambda _, inputs, output: output + change(inputs[0]).to(output)):
                 return work()
         # Substituting by name also moves any weight that is tied to this one.
-        scope = _Scope(layer, self.model.network)
-        shifts = zip(layer.named_parameters("layer", recurse=False), change.tensors, strict=True)
-        return functional_call(scope, {name: (weight + shift).to(weight) for (name, weight), shift in shifts}, (work,))
+        prefix = "network." + self.model.layers.get(self.settings.layer, self.settings.layer)
+        shifts = zip(layer.named_parameters(prefix, recurse=False), change.tensors, strict=True)
+        weights = {name: (weight + shift).to(weight) for (name, weight), shift in shifts}
+        return functional_call(_Scope(self.model.network), weights, (work,))
 
 
 class _Scope(nn.Module):
     """Lets `functional_call` hold substitute weights while any code uses the network."""
 
-    def __init__(self, layer: nn.Module, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.layer = layer
         self.network = network
 
     def forward(self, work: Callable[[], Any]) -> Any:
