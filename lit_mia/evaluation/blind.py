@@ -63,7 +63,8 @@ def _folds(samples: Sequence[Sample], member: np.ndarray, groups: Sequence[str |
     last_of_group = {group: row for row, group in enumerate(groups)}
     links = [(row_of[alike[0].id], row_of[sample.id]) for alike in twins(samples) for sample in alike]
     links += [(last_of_group[group], row) for row, group in enumerate(groups) if group is not None]
-    _, unit_of = connected_components(coo_array((np.ones(len(links)), tuple(np.transpose(links)))), directed=False)
+    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(samples), len(samples)))
+    _, unit_of = connected_components(graph, directed=False)
     units = defaultdict(list)
     for row, unit in enumerate(unit_of):
         units[unit].append(row)

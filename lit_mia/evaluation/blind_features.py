@@ -25,7 +25,8 @@ def featurisers(samples: Sequence[Sample], store: Store) -> dict[str, Featuriser
     found: dict[str, Featuriser] = {}
     # One-character words count too: digits and option letters can carry a shift.
     counter = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", alternate_sign=False, norm=None)
-    found["text"] = partial(_tf_idf, counter.transform(map(text_of, samples)))
+    counts = counter.transform(map(text_of, samples))
+    found["text"] = partial(_tf_idf, counts[:, np.unique(counts.indices)])
     for kind in get_args(MediaKind):
         media = [[item for item in sample.media if item.kind == kind][:MEDIA_PER_SAMPLE] for sample in samples]
         if any(media):

@@ -13,8 +13,8 @@ from lit_mia.evaluation.metrics import decisions_of
 
 ROC_POINTS = 120
 BINS = 24
-FEATURE_ROWS = 200
-LISTED = 20
+FEATURE_ROWS = 150
+LISTED = 15
 
 
 def sides_of(cohort: Cohort, count: int) -> np.ndarray:

@@ -25,7 +25,7 @@ def corrected_p_values(cohort: Cohort, values: Mapping[str, np.ndarray]) -> dict
     by_unit = np.hstack([_standardised(cohort, _rank_scores(column[cohort.rows])) for column in values.values()])
     labels = cohort.unit_member
     random = np.random.default_rng(seed_for(cohort.seed, "permutation"))
-    batches = int(np.clip(12_000 // len(labels), 5, 20))
+    batches = 10 if len(labels) <= 10_000 else 5
     largest = np.concatenate(
         [(random.permuted(np.tile(labels, (200, 1)), axis=1) @ by_unit).max(axis=1) for _ in range(batches)]
     )

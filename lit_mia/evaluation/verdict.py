@@ -19,6 +19,7 @@ from lit_mia.evaluation.significance import (
 
 BLIND = "blind"
 SHIFT_ALPHA = 0.01
+"""The level for finding a shift, and for an attack's lead over the blind baseline once one is found."""
 CONTROL_FLAGGED_LIMIT = 0.10
 
 
@@ -65,7 +66,7 @@ def decide(findings: Findings, cohort: Cohort, shift: Mapping[str, Any] | None) 
         status, reasons = "inconclusive", ["No attack that counts was run on a model, so nothing is known of a leak."]
     elif shift and shift["found"]:
         leads = p_values_against(cohort, values, findings.scores[BLIND].values)
-        found = [name for name in found if leads.get(name, 1) <= ALPHA]
+        found = [name for name in found if leads.get(name, 1) <= SHIFT_ALPHA]
         status, reasons = "leak" if found else "inconclusive", _under_shift(found, side, shift["auc"])
     elif found:
         status = "leak"

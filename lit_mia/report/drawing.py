@@ -42,6 +42,8 @@ class Series:
     width: float = 1.4
     marker: str = ""
     hollow: bool = False
+    stepped: bool = False
+    """Hold each value until the next point, rather than sloping towards it."""
     intervals: Sequence[Sequence[float]] = ()
     """For each point, the ends of a bar along y."""
 
@@ -70,8 +72,8 @@ def draw(caption: str, series: Sequence[Series], *, slanted: bool = False, **set
         figure = Figure((WIDTH, below + above))
         axes = figure.add_axes((0.15, below / (below + above), 0.8, (above - 0.12) / (below + above)))
         for one in reversed(series):  # the first lies on top
-            face = "white" if one.hollow else one.colour
-            axes.plot(one.x, one.y, color=one.colour, ls=one.line, lw=one.width, marker=one.marker, ms=5, mfc=face)
+            line = {"color": one.colour, "ls": one.line, "lw": one.width, "ds": "steps-post" if one.stepped else None}
+            axes.plot(one.x, one.y, **line, marker=one.marker, ms=4.5, mfc="white" if one.hollow else one.colour)
             if one.intervals:
                 axes.vlines(one.x, *zip(*one.intervals, strict=True), color=one.colour, lw=1, alpha=0.6)
         axes.set(**settings)

@@ -33,6 +33,7 @@ def roc(results: Results) -> Chart | None:
             # A logarithmic axis has no zero, so zeros lie on its edge.
             np.maximum(attack["roc"]["fpr"], ticks[0]).tolist(),
             np.maximum(attack["roc"]["tpr"], ticks[0]).tolist(),
+            stepped=True,
             width=2.6 if name == results["headline"] else 1.1,
             **({"colour": "#000000", "line": "solid"} if name == BLIND else styled(number)),
         )
@@ -134,7 +135,7 @@ def trajectories(results: Results) -> list[Chart]:
     if probes is None:
         return []
     charts = []
-    for part, label in (("loss", "Loss"), ("distance", "Distance moved, Δ")):
+    for part, label in (("loss", "Loss"), ("distance", "Distance moved (Δ)")):
         series = []
         for probe in probes.values():
             side, colour = SIDES[{True: "member", False: "non_member", None: "unlabelled"}[probe["member"]]]

@@ -9,6 +9,8 @@ def summary(results: Results) -> str:
     lines = [f"{label}{wording.title(results)}.", *(f"  {sentence}" for sentence in wording.finding(results))]
     if suspects := results["suspects"]:
         lines.append(f"Suspects: {wording.suspects_sentence(suspects)}")
+    if canaries := results["studies"].get("canaries"):
+        lines.append(wording.canaries_sentence(canaries))
     if policy := results["policy"]:
         lines += [f"Policy: {'met' if policy['met'] else 'not met'}.", *(f"  {reason}" for reason in policy["reasons"])]
     if table := _table(results):

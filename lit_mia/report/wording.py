@@ -21,6 +21,10 @@ def significant(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None else f"{value:.{digits}g}"
 
 
+def p_is(value: float) -> str:
+    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
+
+
 def is_shift_check(results: Results) -> bool:
     """Whether only the data was examined, and no model."""
     return not results["model"] and set(results["attacks"]) <= {BLIND}
@@ -62,12 +66,12 @@ def shift_sentence(results: Results) -> str | None:
     if (shift := results["shift"]) is None:
         return None
     side = results["verdict"]["compared"]
-    figures = f"AUC {shift['auc']:.2f}, where 0.5 is chance; p = {shift['p_value']:.2g}"
+    figures = f"AUC {shift['auc']:.2f}, where 0.5 is chance; {p_is(shift['p_value'])}"
     if not shift["found"]:
         return f"A classifier that sees only the data could not tell {side} from non-members ({figures})."
     return (
         f"A classifier that sees only the data, and no model, tells {side} from non-members ({figures}). "
-        "An attack can score well on such data without any leak, so its figures are unsound."
+        "Attacks can score well on such data without any leak, so their figures are unsound."
     )
 
 
@@ -75,31 +79,33 @@ def finding(results: Results) -> list[str]:
     """The sentences under the title."""
     if is_shift_check(results):
         return [shift_sentence(results) or "It takes more labelled members and non-members than this data has."]
-    sentences = list(results["verdict"]["reasons"])
-    name = leading(results)
-    if name and results["attacks"][name]["auc"] is not None and results["verdict"]["status"] != "inconclusive":
-        attack = results["attacks"][name]
-        counts, (low, high) = attack["counts_at_fpr"]["0.01"], attack["tpr_at_fpr_interval"]["0.01"]
-        if results["verdict"]["status"] == "leak":
-            sentences.insert(
-                0,
-                f"The {name} attack picked out {counts['members']:,} of {attack['members']:,} training documents "
-                f"({attack['tpr_at_fpr']['0.01']:.0%}; plausibly {low:.0%} to {high:.0%}) while wrongly accusing "
-                f"{counts['non_members']:,} of {attack['non_members']:,} others.",
-            )
-        else:
-            sentences.append(
-                f"The {name} attack exposes at most {high:.0%} of training documents at a 1% false-positive rate. "
-                "A stronger attack than those tried might find more."
-            )
-    return sentences
+    status, reasons, name = results["verdict"]["status"], results["verdict"]["reasons"], leading(results)
+    if status == "inconclusive" or name is None or (attack := results["attacks"][name])["auc"] is None:
+        return reasons
+    counts, (low, high) = attack["counts_at_fpr"]["0.01"], attack["tpr_at_fpr_interval"]["0.01"]
+    if status == "no_leak_found":
+        return [
+            *reasons,
+            f"The {name} attack exposes at most {high:.0%} of training documents at a 1% false-positive rate. "
+            "A stronger attack than those tried might find more.",
+        ]
+    exposed = (
+        f"It picked out {counts['members']:,} of {attack['members']:,} training documents "
+        f"({attack['tpr_at_fpr']['0.01']:.0%}; plausibly {low:.0%} to {high:.0%}) while wrongly accusing "
+        f"{counts['non_members']:,} of {attack['non_members']:,} others."
+    )
+    return [
+        f"Shown one training document and one other, the {name} attack tells which is which {attack['auc']:.0%} of "
+        f"the time, where guessing gives 50%. {exposed if counts['members'] else ''}".rstrip(),
+        *reasons,
+    ]
 
 
 def suspects_sentence(suspects: Results) -> str:
     low, high = suspects["estimated_share_interval"]
     return (
         f"{suspects['flagged_count']:,} of {suspects['count']:,} unlabelled documents are flagged as trained on, at a "
-        f"false-discovery rate of {suspects['fdr']:.0%}. For the set as a whole, p = {suspects['set_p_value']:.2g}, "
+        f"false-discovery rate of {suspects['fdr']:.0%}. For the set as a whole, {p_is(suspects['set_p_value'])}, "
         f"and an estimated {suspects['estimated_share']:.0%} ({low:.0%} to {high:.0%}) are members."
     )
 
