@@ -18,6 +18,14 @@ from lit_mia.sample import Question, Sample
 from lit_mia.store import Store
 
 log = logging.getLogger(__name__)
+INSTRUCTION = """Rewrite the last question in other words. Keep its meaning, and do not answer it.
+
+Question: What is the name of the company?
+Rewritten: What is the company called?
+
+Question: {question}
+Rewritten:"""
+_LABEL = re.compile(r"^(Question|Rewritten):", re.MULTILINE)
 Wordings = dict[tuple[str | None, str], str]
 """By sample id, or None for all samples, and by the original question."""
 
@@ -30,7 +38,7 @@ class Rephrasing:
     """An instruction-tuned model, causal or sequence-to-sequence, by hub id or folder."""
     file: str | None = None
     """In place of a model: JSON Lines or a table with `question`, `rephrased` and, if it matters, `id`."""
-    instruction: str = "Rephrase this question. Keep its meaning, and reply with the new question only.\n\n{question}"
+    instruction: str = INSTRUCTION
     """What the model is asked; {question} stands for the original."""
     max_new_tokens: int = 64
     batch_size: int = 16
@@ -95,20 +103,21 @@ def _from_model(
     if missing := sorted(questions - set(wordings), key=lambda question: (len(question), question)):
         with progress("Rephrasing", len(missing), "question") as bar:
             for question, reply in _replies(source, missing, settings, device):
-                wordings[question] = question_in(reply)
+                wordings[question] = question_in(reply, question)
                 store.write(shelf, digest(question), {"text": wordings[question]})
                 bar.update()
     return {(None, question.strip()): wording for question, wording in wordings.items()}
 
 
-def question_in(reply: str) -> str:
-    """The first line that asks something, without a model's preamble and quotes.
+def question_in(reply: str, original: str) -> str:
+    """The first line that asks something, without preamble or quotes. Empty if the model answered the question instead.
 
-    >>> question_in('Here it is:\\n\\n"How much is due?"\\nI hope this helps.')
+    >>> question_in('Here it is:\\n\\n"How much is due?"\\nI hope this helps.', 'Total?')
     'How much is due?'
     """
-    lines = [re.sub(r'^["“]([^"“”]*)["”]$', r"\1", line.strip()) for line in reply.strip().splitlines()]
-    return next((line for line in lines if line.endswith("?")), lines[0] if lines else "")
+    lines = [re.sub(r'^["“]([^"“”]*)["”]$', r"\1", line.strip()) for line in _LABEL.sub("", reply).strip().splitlines()]
+    asking = [line for line in lines if line.endswith("?")]
+    return next(iter(asking if original.strip().endswith("?") else asking + lines), "")
 
 
 def _replies(

@@ -10,8 +10,8 @@ from lit_mia.sample import Question, Sample
 from lit_mia.store import Store
 
 SAMPLES = [
-    Sample("a", (Question("Total?", ("9",)), Question("Who sent it?", ("Acme",)))),
-    Sample("b", (Question("Total?", ("4",)), Question("", ("plain text",)))),
+    Sample("a", (Question("Total", ("9",)), Question("Who sent it", ("Acme",)))),
+    Sample("b", (Question("Total", ("4",)), Question("", ("plain text",)))),
 ]
 
 
@@ -42,7 +42,7 @@ def test_a_model_rewords_each_question_once_whatever_the_batch(writer, tmp_path,
     together = rephrased(SAMPLES, writer, Store(tmp_path / "one"))
     total, sender, again, plain = texts(together)
     assert total == again and plain == ""
-    assert len({total, sender, "Total?", "Who sent it?"}) == 4
+    assert len({total, sender, "Total", "Who sent it"}) == 4
     assert [question.answers for question in together[0].questions] == [("9",), ("Acme",)]
     assert rephrased(SAMPLES, replace(writer, batch_size=1), Store(tmp_path / "two")) == together
     assert rephrased(SAMPLES, replace(writer, max_new_tokens=3), Store(tmp_path / "one")) != together
@@ -52,15 +52,15 @@ def test_a_model_rewords_each_question_once_whatever_the_batch(writer, tmp_path,
 
 def test_a_file_rewords_by_question_or_by_sample(tmp_path, caplog):
     file = tmp_path / "wordings.csv"
-    file.write_text("ID;Question;Rephrased\n;Total?;Sum?\nb;Total?;Amount?\n;Who sent it?;Who sent it?\n")
+    file.write_text("ID;Question;Rephrased\n;Total;Sum\nb;Total;Amount\n;Who sent it;Who sent it\n")
     reworded = rephrased(SAMPLES, Rephrasing(file=str(file)), Store(tmp_path))
-    assert texts(reworded) == ["Sum?", "Who sent it?", "Amount?", ""]
+    assert texts(reworded) == ["Sum", "Who sent it", "Amount", ""]
     assert "1 of 3 questions were not changed" in caplog.text
 
 
 def test_gaps_and_conflicts_in_a_file_are_listed(tmp_path):
     file = tmp_path / "wordings.csv"
-    file.write_text("question,rephrased\nTotal?,Sum?\nTotal?,Amount?\nDate?,\n")
+    file.write_text("question,rephrased\nTotal,Sum\nTotal,Amount\nDate,\n")
     with pytest.raises(InputError, match=r"(?s)line 3: an earlier row.*line 4: `rephrased` is empty.*sample 'a'"):
         rephrased(SAMPLES, Rephrasing(file=str(file)), Store(tmp_path))
     with pytest.raises(InputError, match="either `model` or `file`"):
@@ -68,8 +68,14 @@ def test_gaps_and_conflicts_in_a_file_are_listed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reply", "question"),
-    [('Sure:\n\n"How much?"\nDone.', "How much?"), (" Name the sender.\nOk", "Name the sender."), ("\n", "")],
+    ("original", "reply", "question"),
+    [
+        ("Total?", 'Sure:\n\n"How much?"\nDone.', "How much?"),
+        ("Total?", "Rewritten: How much?", "How much?"),
+        ("Total?", "The total is 9.00.", ""),
+        ("Give the sender.", " Name the sender.\nOk", "Name the sender."),
+        ("Give the sender.", "\n", ""),
+    ],
 )
-def test_the_question_is_taken_from_a_chatty_reply(reply, question):
-    assert question_in(reply) == question
+def test_the_question_is_taken_from_a_chatty_reply(original, reply, question):
+    assert question_in(reply, original) == question
