@@ -29,6 +29,10 @@ class AnswersOnly(Model):
         return self.model.fingerprint
 
     @property
+    def takes_new_questions(self) -> bool:
+        return self.model.takes_new_questions
+
+    @property
     def batch_size(self) -> int:
         return self.model.batch_size
 

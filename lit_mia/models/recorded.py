@@ -40,6 +40,10 @@ class Recorded(Model):
         return digest("recorded", file_digest(Path(self.path)))
 
     @property
+    def takes_new_questions(self) -> bool:
+        return False
+
+    @property
     def batch_size(self) -> int:
         return 1024
 

@@ -14,10 +14,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import lit_mia
 from lit_mia.errors import InputError
 from lit_mia.models.endpoint import Endpoint
 from lit_mia.models.folders import local_folder
 from lit_mia.sample import Media, Query
+from tests.layouts import write_jsonl
 from tests.stand_in_api import completion, stand_in_api
 
 
@@ -125,6 +127,20 @@ def test_an_answer_is_handed_over_before_the_next_is_asked_for(api):
     assert next(replies)[1] == "A"
     replies.close()
     assert asked(api) == ["a"]
+
+
+def test_an_audit_that_fails_half_way_pays_for_no_answer_twice(api, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIT_MIA_API_KEY", "made-up-key")
+    questions = [f"Question {index}?" for index in range(10)]
+    rows = [{"id": text, "questions": [{"question": text, "answers": ["yes"]}]} for text in questions]
+    data, out = write_jsonl(tmp_path / "data.jsonl", rows), tmp_path / "out"
+    api.reply = lambda question: (400, {}) if question == questions[5] else completion("yes")
+    with pytest.raises(InputError, match="status 400"):
+        lit_mia.audit(f"{api.url}#m", data, out=out)
+    api.reply = lambda _: completion("no")
+    assert "score_ta" in lit_mia.audit(Endpoint(api.url, "m", budget=5), data, out=out)["attacks"]
+    assert sorted(asked(api)) == sorted([*questions, questions[5]])
+    assert not any(b"made-up-key" in file.read_bytes() for file in out.rglob("*") if file.is_file())
 
 
 def test_the_budget_is_checked_beforehand_and_held_while_asking(api):
