@@ -29,9 +29,14 @@ def character_tokenizer(size: int | None = None, added: Sequence[str] = ()) -> A
 
 
 def random_donut(
-    folder: Path, tokenizer: Any, page_size: tuple[int, int], encoder: dict[str, Any], decoder: dict[str, Any]
+    folder: Path,
+    tokenizer: Any,
+    page_size: tuple[int, int],
+    encoder: dict[str, Any],
+    decoder: dict[str, Any],
+    **pixels: Any,
 ) -> Path:
-    """`encoder` and `decoder` are settings of `DonutSwinConfig` and `MBartConfig`."""
+    """`encoder`, `decoder` and `pixels` are settings of `DonutSwinConfig`, `MBartConfig` and the image processor."""
     import transformers as hf
 
     ids = {name: getattr(tokenizer, name) for name in ("pad_token_id", "eos_token_id", "bos_token_id")}
@@ -39,7 +44,7 @@ def random_donut(
         hf.DonutSwinConfig(image_size=list(page_size), **encoder),
         hf.MBartConfig(vocab_size=len(tokenizer), scale_embedding=True, forced_eos_token_id=None, **ids, **decoder),
     )
-    processor = hf.DonutImageProcessorPil(size={"height": page_size[0], "width": page_size[1]})
+    processor = hf.DonutImageProcessorPil(size={"height": page_size[0], "width": page_size[1]}, **pixels)
     return _write(folder, hf.VisionEncoderDecoderModel, config, tokenizer, processor)
 
 
