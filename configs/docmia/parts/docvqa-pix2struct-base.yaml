@@ -1,0 +1,2 @@
+extends: docvqa.yaml
+model: google/pix2struct-docvqa-base

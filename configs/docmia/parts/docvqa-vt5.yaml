@@ -1,0 +1,2 @@
+extends: docvqa.yaml
+model: rubentito/vt5-base-spdocvqa
