@@ -13,6 +13,8 @@ from lit_mia.hashing import digest, file_digest
 
 _SMALL_FILES = ["*.json", "*.model", "*.txt", "*.jinja", "*.py"]
 _WEIGHTS = ["*.safetensors", "*.bin"]
+# By default transformers may fetch compute kernels from the hub, and run them.
+LOADING = {"output_loading_info": True, "use_kernels": False}
 
 
 def local_folder(source: str) -> Path:
@@ -73,7 +75,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def load_strictly(model_class: Any, source: str, *, unused: str | None = None, **options: Any) -> Any:
     """`from_pretrained`, with any missing or unexpected weight an error unless the pattern `unused` is in its name."""
     try:
-        network, info = model_class.from_pretrained(local_folder(source), output_loading_info=True, **options)
+        network, info = model_class.from_pretrained(local_folder(source), **LOADING, **options)
     except InputError:
         raise
     except Exception as error:

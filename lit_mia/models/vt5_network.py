@@ -87,7 +87,7 @@ class VT5Network(nn.Module):
             # transformers ties shared weights and renames those of older releases.
             own = {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
             model, info = model_class.from_pretrained(
-                None, config=part_config, state_dict=own, output_loading_info=True
+                None, config=part_config, state_dict=own, **folders.LOADING
             )
             folders.refuse_wrong_weights(source, list(info["missing_keys"]), list(info["unexpected_keys"]))
             return model
