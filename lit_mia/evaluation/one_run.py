@@ -18,10 +18,9 @@ BEYOND_REACH = 40.0
 
 def p_value(count: int, guesses: int, right: int, epsilon: float, delta: float) -> float:
     """At most how likely it is that so many guesses are right, if training was (ε, δ)-DP."""
-    right_by_chance = binom(guesses, expit(epsilon))
-    short_by = np.arange(1, right + 1)
-    slope = np.max(np.cumsum(right_by_chance.pmf(right - short_by)) / short_by, initial=0)
-    return min(1.0, float(right_by_chance.sf(right - 1) + 2 * count * delta * slope))
+    chance, short_by = expit(epsilon), np.arange(1, right + 1)
+    slope = np.max(np.cumsum(binom.pmf(right - short_by, guesses, chance)) / short_by, initial=0)
+    return min(1.0, float(binom.sf(right - 1, guesses, chance) + 2 * count * delta * slope))
 
 
 def epsilon_lower_bound(count: int, guesses: int, right: int, delta: float) -> float:

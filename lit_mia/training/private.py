@@ -79,7 +79,7 @@ class PrivateFineTune(FineTune):
         self.trainer.fit_loop.epoch_loop.max_steps = steps  # also for a run resumed in the middle of an epoch
         self.budget = Budget(self.privacy, self.batches.sample_rate, steps)
         if self._resumed_from is not None:
-            self.budget.resume(self._resumed_from.get("budget"))
+            self.budget.resume(self._resumed_from)
         self.optimizer = UnitOptimizer(
             optimisers.optimizer([weight for weight in self.parameters() if weight.requires_grad], self.recipe),
             noise_multiplier=self.budget.noise_multiplier,
@@ -95,8 +95,6 @@ class PrivateFineTune(FineTune):
         if self.trainer.train_dataloader is not self.batches:
             raise InputError("private training: this Trainer holds another run's loader. Make a new Trainer.")
         super().on_train_start()
-        # Running statistics would keep data with no noise. With seeded dropout, one unit would shift the others' masks.
-        self.network.eval()
 
     def training_step(self, batch: list[Unit], batch_idx: int) -> None:  # type: ignore[override]
         for gradients in self.gradients.of(batch):
@@ -113,7 +111,7 @@ class PrivateFineTune(FineTune):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self._resumed_from = {"budget": checkpoint.get("budget")}
+        self._resumed_from = checkpoint.get("budget", {})
 
     def write_records(self, folder: Path) -> None:
         super().write_records(folder)
@@ -133,7 +131,7 @@ def _trainer_problems(trainer: Trainer) -> list[str]:
             type(trainer.strategy) not in (SingleDeviceStrategy, DDPStrategy)
         ),
         "the noise depends on the number of steps. Set `max_epochs` or `max_steps`": (
-            trainer.max_epochs in (None, -1) and trainer.max_steps == -1
+            trainer.max_epochs == -1 and trainer.max_steps == -1
         ),
         "EarlyStopping lets unprotected documents choose the model. Leave it out": any(
             isinstance(callback, EarlyStopping)

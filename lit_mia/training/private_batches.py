@@ -44,17 +44,18 @@ class PoissonBatches:
 
     def __init__(self, units: Sequence[Unit], batch_size: int, rank: int = 0, processes: int = 1) -> None:
         self.own = units[rank::processes]
+        self.count = len(units)
+        self.batch_size = batch_size
         self.sample_rate = batch_size / len(units)
-        self.steps = math.ceil(len(units) / batch_size)
 
     def steps_for(self, epochs: int) -> int:
         """The steps in which each unit is expected `epochs` times."""
-        return int(epochs / self.sample_rate)
+        return epochs * self.count // self.batch_size
 
     def __len__(self) -> int:
-        return self.steps
+        return math.ceil(self.count / self.batch_size)
 
     def __iter__(self) -> Iterator[list[Unit]]:
-        for _ in range(self.steps):
+        for _ in range(len(self)):
             draws = np.random.default_rng().random(len(self.own))  # 128 new bits from the operating system
             yield [self.own[index] for index in np.flatnonzero(draws < self.sample_rate)]

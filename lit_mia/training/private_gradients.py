@@ -10,8 +10,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models import local
-from lit_mia.models.local import LocalModel, at_least_single
+from lit_mia.models.local import BATCH_ROWS, LocalModel, at_least_single
 from lit_mia.sample import Sample
 from lit_mia.training.private_batches import Unit
 
@@ -24,7 +23,7 @@ class UnitGradients:
         *starts, self.width = accumulate((weight.numel() for weight in weights), initial=0)
         layers = {
             id(layer.weight): layer
-            for part in getattr(model, "query_wise", list)()
+            for part in model.query_wise()
             for layer in part.modules()
             if type(layer) is nn.Linear and layer not in model.layer("head").modules()
         }
@@ -34,6 +33,8 @@ class UnitGradients:
 
     def of(self, units: Sequence[Unit]) -> Iterator[Tensor]:
         """A row for each unit, in order. Each block must be used before the next is asked for."""
+        # Running statistics would keep data with no noise. With seeded dropout, one unit would shift the others' masks.
+        self.model.network.eval()
         row = at_least_single(self.weights[0].new_empty(self.width))
         for group in self._passes(units):
             yield self._together(group) if len(group) > 1 else self._alone(group[0], row)
@@ -71,7 +72,7 @@ class UnitGradients:
         outputs: list[Tensor] = []
 
         def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            rows = local.BATCH_ROWS.get() or range(len(queries))
+            rows = BATCH_ROWS.get() or range(len(queries))
             calls.append((self._starts[layer], inputs[0].detach(), tuple(owners[row] for row in rows)))
             outputs.append(output)
 
