@@ -81,7 +81,7 @@ class Fimmia(Attack):
 
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         if self.detector is None:
-            return "it needs a trained detector: name its folder, or add `detector:` to a config"
+            return "it needs a trained detector: name its folder with `--detector`, or describe one under `detector:`"
         is_coming = self.neighbours and self.encoder  # as an experiment names the one that it is about to train
         return None if is_coming or Path(self.detector, CARD).exists() else f"{self.detector} holds no trained detector"
 

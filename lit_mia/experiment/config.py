@@ -62,7 +62,8 @@ class Experiment:
     """Names or classes. By default, and for the name `default`, all that can run, except those that are on request."""
     references: References = field(default_factory=References)
     proxy: Proxy | None = None
-    detector: Detection | None = None
+    detector: str | Detection | None = None
+    """For FiMMIA: the folder of a trained detector, or how to train one."""
     rephrase: Rephrasing | None = None
     """Audit with the questions in other words than the target was trained on."""
     max_questions: int = 10

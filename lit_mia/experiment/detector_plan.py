@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lit_mia.attacks.base import Attack
+from lit_mia.attacks.fimmia import Fimmia
 from lit_mia.attacks.neighbourhood import Neighbourhood
 from lit_mia.data.splits import Split
 from lit_mia.errors import InputError
@@ -14,6 +15,12 @@ from lit_mia.models.local import LocalModel
 from lit_mia.sample import Sample
 from lit_mia.signals import helpers
 from lit_mia.store import Store
+
+
+def with_fimmia(wanted: list[str | Attack], attack: Fimmia) -> list[str | Attack]:
+    """The attacks with this one added, and with `neighbourhood` on the same neighbours."""
+    shared = Neighbourhood(neighbours=attack.helpers.neighbours)
+    return [*(shared if item == "neighbourhood" else item for item in wanted if item != "fimmia"), attack]
 
 
 class DetectorPlan:
@@ -34,11 +41,6 @@ class DetectorPlan:
     def problems(self) -> list[str]:
         control = self.clean.problems([query for sample in self.split.spare for query in sample.queries])
         return [*self.detection.problems(self.base, self.source), *control]
-
-    def among(self, wanted: list[str | Attack]) -> list[str | Attack]:
-        """The attacks with FiMMIA's added, and with `neighbourhood` on the same neighbours."""
-        shared = Neighbourhood(neighbours=self.detection.neighbours)
-        return [*(shared if item == "neighbourhood" else item for item in wanted if item != "fimmia"), self.attack]
 
     def train(self, samples: list[Sample], workshop: Workshop) -> None:
         """All that needs the helper models comes first, so that they need not share a device with training."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lit_mia.attacks.base import Role
+from lit_mia.attacks.fimmia import Fimmia
 from lit_mia.catalog import BLIND
 from lit_mia.data.media import with_ocr
 from lit_mia.data.sources import open_data
@@ -14,7 +15,7 @@ from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.policy import read_policy
 from lit_mia.experiment.canaries import CanaryAudit
 from lit_mia.experiment.config import Experiment
-from lit_mia.experiment.detector_plan import DetectorPlan
+from lit_mia.experiment.detector_plan import DetectorPlan, with_fimmia
 from lit_mia.experiment.references import FEWEST_SAMPLES, recorded_recipe, reference_recipe
 from lit_mia.experiment.rephrase import rephrased
 from lit_mia.experiment.selection import Means, Selection, name_problems, select
@@ -129,10 +130,12 @@ class Plan:
         return AnswersOnly(target) if self.experiment.answers_only else target
 
     def _plan_detector(self) -> None:
-        if detection := self.experiment.detector:
+        if isinstance(detection := self.experiment.detector, str):
+            self.wanted = with_fimmia(self.wanted, Fimmia(detector=detection))
+        elif detection:
             limit = self.experiment.max_questions
             self.detector = DetectorPlan(detection, self.base or self.target, self.split, self.store, limit)
-            self.wanted = self.detector.among(self.wanted)
+            self.wanted = with_fimmia(self.wanted, self.detector.attack)
             self._problems += self.detector.problems()
 
     def _select(self, target: Model) -> None:

@@ -57,7 +57,7 @@ class NeighbourEmbeddings(Signal):
 def _text_encoder(name: str, device: torch.device) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(name, device=str(device))
+    return SentenceTransformer(name, device=str(device), model_kwargs={"use_kernels": False})
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class _MediaEncoder:
         from transformers import AutoFeatureExtractor, AutoImageProcessor, AutoModel
 
         folder = local_folder(name)
-        network = AutoModel.from_pretrained(folder, dtype=torch.float32)
+        network = AutoModel.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
         self.hears = network.main_input_name in ("input_features", "input_values")
         self.processor = (AutoFeatureExtractor if self.hears else AutoImageProcessor).from_pretrained(folder)
         tower = (

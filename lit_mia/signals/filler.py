@@ -27,7 +27,7 @@ class Filler:
         folder = local_folder(name)
         self.writes_spans = AutoConfig.from_pretrained(folder).is_encoder_decoder
         auto_class = AutoModelForSeq2SeqLM if self.writes_spans else AutoModelForMaskedLM
-        self.network = auto_class.from_pretrained(folder, dtype=torch.float32).to(device).eval()
+        self.network = auto_class.from_pretrained(folder, dtype=torch.float32, use_kernels=False).to(device).eval()
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.device = device
         self.batch_size = 256 if device.type == "cuda" else 32

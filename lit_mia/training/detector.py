@@ -26,7 +26,7 @@ Batch = tuple[Rows, Tensor]
 
 
 def detector_recipe() -> Recipe:
-    return Recipe(epochs=10, rate=3e-4, batch_size=2, optimizer="adafactor", warmup=0.03, max_gradient_norm=10)
+    return Recipe(epochs=10, rate=3e-4, batch_size=2, optimizer="adafactor", warmup=0.03, max_gradient_norm=10.0)
 
 
 @dataclass

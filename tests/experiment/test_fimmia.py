@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 from dataclasses import replace
@@ -8,7 +9,6 @@ import pytest
 
 from lit_mia.attacks.base import Scores
 from lit_mia.attacks.fimmia import Fimmia
-from lit_mia.attacks.neighbourhood import Neighbourhood
 from lit_mia.cli import main
 from lit_mia.data.files import Files
 from lit_mia.errors import InputError
@@ -76,10 +76,13 @@ def test_the_written_config_runs_again_without_training(experiment, results, mon
 
 
 def test_the_saved_detector_serves_an_audit_that_names_its_folder_alone(experiment, results, tmp_path):
-    attacks = [Fimmia(detector=experiment.detector.folder), Neighbourhood(neighbours=experiment.detector.neighbours)]
-    audit = run(Experiment(data=experiment.data, model=f"{experiment.out}/target", attacks=attacks, out=str(tmp_path)))
-    for name in ("fimmia", "neighbourhood"):
-        assert audit["attacks"][name]["auc"] == results["attacks"][name]["auc"]
+    data = f"--data={experiment.data.path}", f"--model={experiment.out}/target", f"--out={tmp_path}"
+    assert main(["audit", *data, "--attacks=neighbourhood", f"--detector={experiment.detector.folder}"]) == 0
+    first, second = (
+        {row["id"]: (float(row["fimmia"]), float(row["neighbourhood"])) for row in csv.DictReader(lines)}
+        for lines in (Path(out, "scores.csv").read_text("utf-8-sig").splitlines() for out in (experiment.out, tmp_path))
+    )
+    np.testing.assert_allclose([second[name] for name in first], list(first.values()), atol=1e-4)
 
 
 def test_other_helpers_than_the_detectors_are_refused(experiment, results):
@@ -122,7 +125,7 @@ def test_lit_mia_fit_trains_another_detector_on_the_same_rows(experiment, result
         (lambda e: {"data": Files(e.data.path, members=8)}, "set the data's `spare`"),
         (lambda e: {"detector": replace(e.detector, controls=False)}, "name a new `folder`"),
         (lambda e: {"detector": None, "attacks": ["fimmia"]}, "needs a trained detector"),
-        (lambda e: {"detector": None, "attacks": [Fimmia(detector="nowhere")]}, "nowhere holds no trained detector"),
+        (lambda e: {"detector": "nowhere", "attacks": ["loss_ta"]}, "nowhere holds no trained detector"),
     ],
 )
 def test_faults_show_in_the_plan(experiment, results, change, message):

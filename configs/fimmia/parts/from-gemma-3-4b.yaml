@@ -1,0 +1,2 @@
+detector:
+  base: {class_path: lit_mia.models.chat.Chat, init_args: {path: google/gemma-3-4b-it, dtype: bfloat16}}

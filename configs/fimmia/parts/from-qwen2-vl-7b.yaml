@@ -1,0 +1,2 @@
+detector:
+  base: {class_path: lit_mia.models.chat.Chat, init_args: {path: Qwen/Qwen2-VL-7B-Instruct, dtype: bfloat16}}

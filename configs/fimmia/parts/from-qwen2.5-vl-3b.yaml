@@ -1,0 +1,2 @@
+detector:
+  base: {class_path: lit_mia.models.chat.Chat, init_args: {path: Qwen/Qwen2.5-VL-3B-Instruct, dtype: bfloat16}}

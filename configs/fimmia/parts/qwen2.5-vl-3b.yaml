@@ -1,0 +1,2 @@
+base: {init_args: {path: Qwen/Qwen2.5-VL-3B-Instruct}}
+model: runs/fimmia/targets/qwen2.5-vl-3b
