@@ -2,6 +2,8 @@
 #   lit-mia run configs/sroie-dp.yaml --data.path PATH/TO/SROIE
 extends: sroie.yaml
 out: runs/sroie-dp
+data:
+  init_args: {validation: 0} # private training has many short epochs, and chooses among none of them
 attacks: [fl, calibrated]
 question_limits: []
 # All three share one pair of references, trained as the target without DP is.

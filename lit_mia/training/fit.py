@@ -65,8 +65,9 @@ def fit(
             )
         except torch.OutOfMemoryError as error:
             if count == batch_size or trainer.world_size > 1 or module.is_private:
+                size = "privacy.pass_size" if module.is_private else "batch_size"
                 raise InputError(
-                    f"{title}: out of device memory. Lower `batch_size`, or use `lora` or `precision: bf16-mixed`."
+                    f"{title}: out of device memory. Lower `{size}`, or use `lora` or `precision: bf16-mixed`."
                 ) from error
         else:
             if trainer.is_global_zero:
