@@ -150,14 +150,14 @@ def _verdicts() -> None:
 
 
 def _intervals() -> None:
-    for label, world in [
-        ("AUC 0.5", World()),
-        ("AUC 0.9", World(0.9)),
-        ("AUC 0.9, ties", World(0.9, tied=True)),
-        ("AUC 0.9, groups of 5", World(0.9, group_size=5)),
-        ("AUC 0.9, 30 + 30", World(0.9, 30)),
+    for label, world, runs in [
+        ("AUC 0.5", World(), 1000),
+        ("AUC 0.9", World(0.9), 300),
+        ("AUC 0.9, ties", World(0.9, tied=True), 300),
+        ("AUC 0.9, groups of 5", World(0.9, group_size=5), 300),
+        ("AUC 0.9, 30 + 30", World(0.9, 30), 300),
     ]:
-        print(f"{label}: coverage in 300 runs {coverage(world, 300)}", flush=True)
+        print(f"{label}: coverage in {runs} runs {coverage(world, runs)}", flush=True)
     print(f"paired difference: coverage in 200 runs {paired_coverage(200):.3f}")
 
 
@@ -171,8 +171,8 @@ def _suspects() -> None:
 
 
 def _blind() -> None:
-    p_values = blind_p_values(200)
-    print(f"blind, no shift: of 200 p-values, {np.sum(p_values <= 0.01)} <= 0.01, {np.sum(p_values <= 0.05)} <= 0.05")
+    p_values = blind_p_values(300)
+    print(f"blind, no shift: of 300 p-values, {np.sum(p_values <= 0.01)} <= 0.01, {np.sum(p_values <= 0.05)} <= 0.05")
 
 
 PARTS = {"verdicts": _verdicts, "intervals": _intervals, "suspects": _suspects, "blind": _blind}

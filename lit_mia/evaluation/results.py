@@ -136,7 +136,7 @@ def write_results(folder: Path, findings: Findings, results: Mapping[str, Any]) 
 
 
 def _write_table(path: Path, findings: Findings, columns: Mapping[str, np.ndarray]) -> None:
-    cells = [np.where(np.isnan(values), None, values.astype(float).astype(object)) for values in columns.values()]
+    cells = [np.ma.masked_where(np.isnan(values), values).tolist() for values in columns.values()]
     with written_whole(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(["id", "member", *map(_as_text, columns)])

@@ -61,9 +61,10 @@ def assess_suspects(findings: Findings) -> dict[str, Any] | None:
 
 def _sides(findings: Findings) -> tuple[Cohort, np.ndarray] | None:
     """Scored suspects, as the member side, with the known non-members; and their scores by the headline attack."""
-    if findings.headline not in findings.scores or findings.headline in discounted(findings):
+    name = findings.headline
+    if name is None or name not in findings.scores or name in discounted(findings):
         return None
-    values = findings.scores[findings.headline].values
+    values = findings.scores[name].values
     labels = [findings.membership.get(sample.id) for sample in findings.samples]
     sides = [
         None if label or unscored else label is None for label, unscored in zip(labels, np.isnan(values), strict=True)

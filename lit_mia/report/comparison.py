@@ -26,7 +26,8 @@ def attack_names(runs: Mapping[str, Results]) -> list[str]:
 
 
 def against_gap(runs: Mapping[str, Results]) -> Chart | None:
-    ours, theirs = defaultdict(list), defaultdict(list)
+    ours = defaultdict(list)
+    theirs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for results in runs.values():
         gap = results["utility"].get("accuracy", {}).get("gap")
         for name in _plotted(runs):
@@ -42,7 +43,8 @@ def against_gap(runs: Mapping[str, Results]) -> Chart | None:
     for name, colour in zip(ours, PALETTE, strict=False):
         for label, points, hollow in ((name, ours[name], False), (f"{name}, published", theirs[name], True)):
             if points:
-                series.append(Series(label, *zip(*points, strict=True), colour, "none", marker="o", hollow=hollow))
+                x, y = zip(*points, strict=True)
+                series.append(Series(label, x, y, colour, "none", marker="o", hollow=hollow))
     return draw(
         "Attacks against the target's train-test gap: its accuracy on members less that on non-members.",
         series,

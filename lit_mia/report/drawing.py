@@ -67,12 +67,17 @@ def draw(caption: str, series: Sequence[Series], *, slanted: bool = False, **set
     import matplotlib
     from matplotlib.figure import Figure
 
-    below, above = 1.6 if slanted else 0.55, 3.1
+    below, above = 0.25 + 0.06 * max(map(len, settings["xticklabels"])) if slanted else 0.55, 3.1  # inches
     with matplotlib.rc_context(STYLE):
         figure = Figure((WIDTH, below + above))
         axes = figure.add_axes((0.15, below / (below + above), 0.8, (above - 0.12) / (below + above)))
         for one in reversed(series):  # the first lies on top
-            line = {"color": one.colour, "ls": one.line, "lw": one.width, "ds": "steps-post" if one.stepped else None}
+            line: Any = {
+                "color": one.colour,
+                "ls": one.line,
+                "lw": one.width,
+                "ds": "steps-post" if one.stepped else None,
+            }
             axes.plot(one.x, one.y, **line, marker=one.marker, ms=4.5, mfc="white" if one.hollow else one.colour)
             if one.intervals:
                 axes.vlines(one.x, *zip(*one.intervals, strict=True), color=one.colour, lw=1, alpha=0.6)

@@ -18,7 +18,8 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
 
     `out` is another .html file to write, or another folder to write it in.
     """
-    runs, problems = {}, []
+    runs = {}
+    problems: list[str] = []
     for name, folder in zip(comparison.run_names(folders), folders, strict=True):
         try:
             runs[name] = read_results(folder)

@@ -17,7 +17,6 @@ CURVES = {
     "question_limit": ("Questions allowed a document", "The attack, when the questions about a document are limited."),
 }
 FEWEST_FOR_TSNE = 10
-LONGEST_LABEL = 26
 
 
 def roc(results: Results) -> Chart | None:
@@ -65,7 +64,7 @@ def sweep(results: Results) -> Chart | None:
         _metric_series(places, list(variants.values()), line="none"),
         slanted=True,
         xticks=places,
-        xticklabels=[name if len(name) <= LONGEST_LABEL else f"…{name[1 - LONGEST_LABEL :]}" for name in variants],
+        xticklabels=list(map(wording.ending, variants)),
         xlim=(-0.5, len(places) - 0.5),
     )
 
@@ -76,7 +75,7 @@ def curves(results: Results) -> list[Chart]:
         if points := [point for point in all_points if point["auc"] is not None]:
             label, caption = CURVES.get(name, (name, name))
             places = [point["x"] for point in points]
-            ticks = {"xticks": places} if len(places) <= 6 else {}
+            ticks: Results = {"xticks": places} if len(places) <= 6 else {}
             charts.append(draw(caption, _metric_series(places, points, line="solid"), xlabel=label, **ticks))
     return charts
 

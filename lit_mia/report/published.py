@@ -10,7 +10,8 @@ SOURCES = {"docmia": "DocMIA (arXiv 2502.03692)", "fimmia": "FiMMIA, mean over i
 def published(setting: str | None) -> dict[str, Any] | None:
     """`source`, and as fractions the figures of the `target` and of each of its `attacks`. None if there are none."""
     lines = files(__package__).joinpath("published.csv").read_text(encoding="utf-8").splitlines()
-    attacks, tables = {}, set()
+    attacks = {}
+    tables: set[int] = set()
     for row in csv.DictReader(lines):
         if row.pop("setting") == setting:
             tables.update(map(int, row.pop("tables").split()))

@@ -21,6 +21,11 @@ def significant(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None else f"{value:.{digits}g}"
 
 
+def ending(name: str, length: int = 26) -> str:
+    """A long path or variant's name by its end, which tells it from the others."""
+    return name if len(name) <= length else f"…{name[1 - length :]}"
+
+
 def p_is(value: float) -> str:
     return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
 
