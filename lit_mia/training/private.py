@@ -137,7 +137,9 @@ def _trainer_problems(trainer: Trainer) -> list[str]:
             isinstance(callback, EarlyStopping)
             for callback in trainer.callbacks  # type: ignore[attr-defined]
         ),
-        "`overfit_batches` would score the training data with no noise. Leave it out": trainer.overfit_batches,
+        "`overfit_batches` would score the training data with no noise. Leave it out": (
+            trainer.overfit_batches  # type: ignore[attr-defined]
+        ),
         "`detect_anomaly` would show which batch holds a faulty document. Leave it out": trainer._detect_anomaly,
     }
     return [f"private training: {fault}." for fault, found in faults.items() if found]

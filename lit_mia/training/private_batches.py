@@ -58,4 +58,4 @@ class PoissonBatches:
     def __iter__(self) -> Iterator[list[Unit]]:
         for _ in range(len(self)):
             draws = np.random.default_rng().random(len(self.own))  # 128 new bits from the operating system
-            yield [self.own[index] for index in np.flatnonzero(draws < self.sample_rate)]
+            yield [self.own[index] for index in np.flatnonzero(draws < self.sample_rate).tolist()]

@@ -71,7 +71,7 @@ class UnitGradients:
         calls: list[tuple[int, Tensor, tuple[int, ...]]] = []
         outputs: list[Tensor] = []
 
-        def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        def record(layer: nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
             rows = BATCH_ROWS.get() or range(len(queries))
             calls.append((self._starts[layer], inputs[0].detach(), tuple(owners[row] for row in rows)))
             outputs.append(output)
