@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
+from lit_mia.attacks.features import made_finite
 from lit_mia.errors import InputError, refuse
 from lit_mia.models.detector import CARD, Card, Detector, Rows
 from lit_mia.sample import Sample
@@ -98,5 +99,6 @@ class Fimmia(Attack):
         if not detector.card.controls:
             notes.append("The detector was trained without controls, so it may flag any model tuned on like items.")
         threshold = detector.card.threshold
-        scores = np.array(values)
-        return Scores(scores, (scores > threshold)[None], tuple(notes), details={"threshold": threshold})
+        scores, mended = made_finite(np.array(values))
+        flagged = np.array(values) > threshold
+        return Scores(scores, flagged[None], (*notes, *mended), details={"threshold": threshold})

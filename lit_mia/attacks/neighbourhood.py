@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
+from lit_mia.attacks.features import ranked
 from lit_mia.signals.neighbours import NeighbourLosses, Neighbours
 
 
@@ -24,4 +25,4 @@ class Neighbourhood(Attack):
 
     def score(self, evidence: Evidence) -> Scores:
         rises = evidence.values(self.needs()[0], lambda _, reading: reading["neighbours"].mean() - reading["loss"])
-        return Scores(np.array([rows.mean() for rows in rises]))
+        return ranked(np.array([rows.mean() for rows in rises]))

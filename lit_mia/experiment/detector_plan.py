@@ -55,5 +55,6 @@ class DetectorPlan:
     def __str__(self) -> str:
         return (
             f"Train the detector, unless stored: tune {self.base.name} on {len(self.source.spare)} spare samples, and "
-            f"a control on {len(self.split.spare)}, for {self.detection.leaked.epochs} epochs; write {self.attack.detector}."
+            f"a control on {len(self.split.spare)}, for {self.detection.leaked.epochs} epochs; "
+            f"write {self.attack.detector}."
         )
