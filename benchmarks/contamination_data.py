@@ -101,7 +101,7 @@ def _crop(frames: np.ndarray, chance: random.Random) -> np.ndarray:
     side = round(min(height, width) * chance.uniform(0.5, 1))
     start, top, left = (chance.randint(0, room) for room in (length - CLIP_FRAMES, height - side, width - side))
     crops = frames[start : start + CLIP_FRAMES, top : top + side, left : left + side]
-    return np.stack([Image.fromarray(crop).resize((CLIP_SIDE, CLIP_SIDE)) for crop in crops])
+    return np.stack([np.asarray(Image.fromarray(crop).resize((CLIP_SIDE, CLIP_SIDE))) for crop in crops])
 
 
 def _write_clip(path: Path, frames: np.ndarray) -> None:

@@ -59,7 +59,8 @@ class Fimmia(Attack):
         if self.detector is None or not (Path(self.detector) / CARD).exists():
             return Helpers(**given)
         card = Card.read(Path(self.detector))
-        helpers = Helpers(**card.helpers | {"neighbours": Neighbours(**card.helpers["neighbours"])} | given)
+        trained: dict[str, Any] = card.helpers | {"neighbours": Neighbours(**card.helpers["neighbours"])}
+        helpers = Helpers(**trained | given)
         self._check(helpers, card)
         return helpers
 

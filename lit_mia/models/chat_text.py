@@ -71,11 +71,11 @@ class Dialogue:
         if problem := tag_problem(query):
             raise InputError(problem)
         pieces = MEDIA_TAG.split(query.prompt) if query.media else [query.prompt]
-        content = [{"type": media.kind} for media in query.media] if len(pieces) == 1 else []
+        content: list[dict[str, str]] = [{"type": media.kind} for media in query.media] if len(pieces) == 1 else []
         for index, piece in enumerate(pieces):
             if piece:
                 content.append({"type": piece} if index % 2 else {"type": "text", "text": self._literal(piece)})
-        return content  # type: ignore[return-value]
+        return content
 
     def _render(self, content: list[dict[str, str]]) -> str:
         if not self.writer.chat_template:

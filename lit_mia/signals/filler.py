@@ -39,6 +39,10 @@ class Filler:
         spelled = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
         self.wordless = torch.ones(max(self.network.config.vocab_size, len(spelled)), dtype=torch.bool)
         self.wordless[: len(spelled)] = torch.tensor([not text.strip() or text.startswith("##") for text in spelled])
+        pieces = self.tokenizer.convert_ids_to_tokens(range(len(spelled)))
+        starts_word = torch.tensor([piece.startswith("▁") for piece in pieces])
+        if starts_word.any() and not self.writes_spans:  # one token stands for a whole word, so it must begin one
+            self.wordless[: len(spelled)] |= ~starts_word
         self.wordless[[*self.tokenizer.all_special_ids, *self.tokenizer.added_tokens_decoder, *self.marks]] = True
         self.wordless = self.wordless[: self.network.config.vocab_size].to(device)
 

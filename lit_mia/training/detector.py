@@ -76,7 +76,8 @@ class DetectorData(LightningDataModule):
     @cached_property
     def index(self) -> Index:
         fields = read_json(self.path)
-        return Index(**fields | {"items": [Item(**item) for item in fields["items"]]})
+        fields["items"] = [Item(**item) for item in fields["items"]]
+        return Index(**fields)
 
     def items(self, held_out: bool) -> list[Item]:
         return [item for item in self.index.items if item.held_out == held_out]
