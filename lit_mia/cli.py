@@ -20,6 +20,7 @@ OPTIONS = {
     "out": "the folder for the report, the scores and the store",
     "attacks": "names with commas between; `default` stands for all that can run",
     "base": "the model that the target was fine-tuned from, if its checkpoint does not record it",
+    "detector": "the folder of a trained FiMMIA detector",
     "policy": "a YAML file of limits; if they are not met, the exit code is 3",
 }
 
@@ -63,12 +64,13 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=command, takes_settings=takes_settings)
         return sub
 
-    add("demo", "fine-tune a small model on generated invoices, and audit it", _demo, optional="out")
-    add("audit", "audit a model on data", _audit, "model data", "out attacks base policy")
+    add("demo", "fine-tune a small model on generated invoices, and audit it", _demo, optional="out attacks")
+    add("audit", "audit a model on data", _audit, "model data", "out attacks base detector policy")
     run = add(
         "run", "train what a YAML file describes, then audit; run it again to resume", _run, optional="out attacks"
     )
     run.add_argument("config", nargs="?", help="a YAML file")
+    run.add_argument("--only", default="", help="the variants to run, with commas between")
     run.add_argument("--settings", action="store_true", help="list all keys of a config")
     add("shift", "test whether the data alone gives membership away", _shift, "data", "out")
     report = add("report", "rebuild a report, or compare several runs", _report)
@@ -93,7 +95,8 @@ def _audit(parsed: argparse.Namespace, more: list[str], config: str | Path | Non
         given["attacks"] = [name for name in given["attacks"].split(",") if name.strip()]
     elif "attacks" in given:
         more = [f"--attacks={given.pop('attacks')}", *more]
-    results, report = run_series(load(config, [f"--config={json.dumps(given)}", *more]))
+    only = [name for name in getattr(parsed, "only", "").split(",") if name]
+    results, report = run_series(load(config, [f"--config={json.dumps(given)}", *more], only))
     for name, found in results.items():
         print(f"\n{name}\n{summary(found)}" if name else f"\n{summary(found)}")
     if report:
@@ -149,8 +152,10 @@ def _list(*_: object) -> int:
 def _lightning(arguments: Sequence[str] | None) -> int:
     from lightning.pytorch.cli import LightningCLI
 
-    import lit_mia.experiment.loading  # noqa: F401  # so that classes can be named without their modules
+    from lit_mia.experiment.loading import import_own_classes
+    from lit_mia.training import query_set  # noqa: F401
 
+    import_own_classes()
     LightningCLI(
         args=None if arguments is None else list(arguments),
         seed_everything_default=0,
@@ -165,10 +170,9 @@ def _quieten() -> None:
     """Hide the libraries' banners and tips, and send them no usage data."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     import lightning  # noqa: F401  # it sets its log levels on import
-    from transformers.utils import logging as transformers_logging
 
-    transformers_logging.disable_progress_bar()
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")

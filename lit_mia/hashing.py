@@ -13,6 +13,15 @@ def digest(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=repr).encode())
 
 
+def settings_digest(*parts: object) -> str:
+    """A digest in which 16 and 16.0 are the same, as they are in a setting."""
+
+    def plain_number(text: str) -> float:
+        return int(number) if (number := float(text)).is_integer() else number
+
+    return digest(*json.loads(json.dumps(parts, default=repr), parse_float=plain_number))
+
+
 def seed_for(*parts: object) -> int:
     """A 63-bit seed, the same in every process and in any order of work."""
     return int(digest(*parts)[:16], 16) >> 1

@@ -1,5 +1,6 @@
 """Measurements on disk: one safetensors file for each signal and query, written by rename."""
 
+import glob
 import os
 import shutil
 import uuid
@@ -54,11 +55,17 @@ class Store:
         return self.folder / "models" / key
 
 
+def clear_drafts(folder: Path) -> None:
+    """Remove what killed runs left of a folder. The caller must be the only one to write it."""
+    for draft in folder.parent.glob(f".{glob.escape(folder.name)}.draft-*"):
+        shutil.rmtree(draft)
+
+
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a draft path, for a file or a new folder, that becomes `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    draft = path.with_name(f".{path.name}.draft-{uuid.uuid4().hex}")
     try:
         yield draft
         os.replace(draft, path)  # noqa: PTH105

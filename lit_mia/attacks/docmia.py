@@ -97,7 +97,7 @@ class FLLoRA(FL):
     usual_name = "fl_lora"
 
     def probe(self) -> Probe:
-        return Probe("lora", self.layer, rank=self.rank, alpha=float(self.alpha), seed=self.seed)
+        return Probe("lora", self.layer, rank=self.rank, alpha=self.alpha, seed=self.seed)
 
 
 @dataclass(kw_only=True)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
+import torch
 from torch.utils.data import DataLoader, Sampler
 
 from lit_mia.hashing import seed_for
@@ -28,7 +29,9 @@ class EpochOrder(Sampler[int]):
 
 
 def training_loader(samples: Sequence[Sample], batch_size: int, seed: int) -> DataLoader:
-    return DataLoader(samples, batch_size, sampler=EpochOrder(samples, seed), collate_fn=list)  # type: ignore[arg-type]
+    # Without a generator of its own, a loader draws from dropout's, and not at the same moments after a resume.
+    order, generator = EpochOrder(samples, seed), torch.Generator()
+    return DataLoader(samples, batch_size, sampler=order, collate_fn=list, generator=generator)  # type: ignore[arg-type]
 
 
 def ordered_loader(samples: Sequence[Sample], batch_size: int) -> DataLoader:

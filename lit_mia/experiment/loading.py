@@ -1,22 +1,25 @@
 """From YAML files and command-line options to experiments."""
 
 import json
+import pkgutil
 from argparse import ArgumentError
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import ArgumentParser
 
-import lit_mia
-from lit_mia.errors import InputError
+import lit_mia.attacks
+import lit_mia.data
+from lit_mia.errors import InputError, refuse
 from lit_mia.experiment.config import Experiment
 
 Settings = dict[str, Any]
 
 
-def load(config: str | Path | None, options: Sequence[str] = ()) -> dict[str, Experiment]:
+def load(config: str | Path | None, options: Sequence[str] = (), only: Sequence[str] = ()) -> dict[str, Experiment]:
     """The experiments of a file by the names of their variants; a file with no variants gives one, named "".
 
     Variants write to folders of their own within `out`, and share one store.
@@ -24,12 +27,16 @@ def load(config: str | Path | None, options: Sequence[str] = ()) -> dict[str, Ex
     path = _located(Path(config)) if config else None
     settings = _read(path) if path else {}
     variants = settings.pop("variants", None)
+    names = [str(name) for name in variants or ()]
+    refuse(f"{path}: has no variant `{name}`. It has: {', '.join(names) or 'none'}." for name in only if name not in names)
     if not variants:
         return {"": _parsed(settings, options, str(path or "options"))}
     if not isinstance(variants, dict) or any(Path(str(name)).name != str(name) for name in variants):
         raise InputError(f"{path}: `variants` maps plain names, which become folders, to the settings that differ.")
     experiments = {}
     for name, changes in variants.items():
+        if only and str(name) not in only:
+            continue
         experiment = _parsed(_merged(settings, changes or {}), options, f"{path}, variant {name}")
         experiment.store = experiment.store or str(Path(experiment.out, "store"))
         experiment.out = str(Path(experiment.out, str(name)))
@@ -42,7 +49,15 @@ def shipped_configs() -> Path:
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
+def import_own_classes() -> None:
+    """jsonargparse finds a class by its bare name, such as SROIE, only once it is imported."""
+    for package in (lit_mia.attacks, lit_mia.data):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+
+
 def parser() -> ArgumentParser:
+    import_own_classes()
     parser = ArgumentParser(prog="lit-mia run CONFIG.yaml", exit_on_error=False)
     parser.add_argument("--config", action="config", help="Settings in a file or as JSON, over those given before.")
     parser.add_class_arguments(Experiment)

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from filelock import FileLock
 from lightning.fabric import Fabric
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
 
 from lit_mia.attacks.base import Attack, Evidence, Role, Scores
 from lit_mia.errors import InputError
-from lit_mia.hashing import digest
+from lit_mia.hashing import digest, settings_digest
 from lit_mia.measure import Request, measure
 from lit_mia.models.base import Model
 from lit_mia.models.checkpoint import open_local
 from lit_mia.models.local import LocalModel
 from lit_mia.sample import Sample
 from lit_mia.signals.base import Shelf, Signal
-from lit_mia.store import Store, written_whole
+from lit_mia.store import Store, clear_drafts, written_whole
 from lit_mia.training.finetune import FineTune
 from lit_mia.training.fit import fit, module_for
 from lit_mia.training.recipe import Hardware, Recipe
@@ -46,7 +47,12 @@ class Workshop:
         """Starts the other processes, if there are any. Each then runs the same experiment."""
         if os.environ.get("LT_CLI_USED"):  # `fabric run` has chosen the devices and started the processes
             return Fabric()
-        fabric = Fabric(accelerator=self.hardware.accelerator, devices=self.hardware.devices, num_nodes=self.hardware.num_nodes)
+        try:
+            fabric = Fabric(
+                accelerator=self.hardware.accelerator, devices=self.hardware.devices, num_nodes=self.hardware.num_nodes
+            )
+        except (MisconfigurationException, RuntimeError, ValueError) as error:
+            raise InputError(f"`hardware` does not fit this machine: {error}") from error
         fabric.launch()
         return fabric
 
@@ -69,6 +75,7 @@ class Workshop:
                 raise InputError(*problems)
             if not self.fabric.broadcast(folder.exists()):
                 if self.fabric.is_global_zero:
+                    clear_drafts(folder)
                     with written_whole(notes / "key") as draft:
                         draft.write_text(key)
                 base.sights.store = self.store
@@ -163,7 +170,7 @@ def requests_of(attacks: Sequence[Attack], role: Role, samples: Sequence[Sample]
 def training_key(base: LocalModel, samples: Sequence[Sample], recipe: Recipe, validation: Sequence[Sample] = ()) -> str:
     chooses_epoch = validation if recipe.patience else ()
     data = [sorted(sample.digest for sample in part) for part in (samples, chooses_epoch)]
-    return digest(base.fingerprint, asdict(recipe), data)
+    return settings_digest(base.fingerprint, asdict(recipe), data)
 
 
 def stale_checkpoint(folder: Path, key: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from lit_mia.data.hub import is_hub_id
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, file_digest
 
@@ -19,7 +20,11 @@ LOADING = {"output_loading_info": True, "use_kernels": False}
 
 def local_folder(source: str) -> Path:
     """The folder of a checkpoint, downloaded if `source` is a hub id that is not in the cache."""
-    return Path(source) if Path(source).is_dir() else _from_hub(source)
+    if (folder := Path(source).expanduser()).is_dir():
+        return folder
+    if folder.exists() or not is_hub_id(source if "/" in source else f"_/{source}"):
+        raise InputError(f"{source}: no such folder. Name a checkpoint's folder, or a hub id such as owner/name.")
+    return _from_hub(source)
 
 
 @cache

@@ -257,10 +257,12 @@ def at_least_single(values: Tensor) -> Tensor:
 def answer_losses(logits: Tensor, answers: Sequence[Tokens]) -> Tensor:
     """The mean cross-entropy of each answer, from the logits of all their tokens in a row."""
     targets = torch.tensor([token for answer in answers for token in answer], device=logits.device)
-    lengths = torch.tensor([len(answer) for answer in answers], device=logits.device)
-    return torch.segment_reduce(
-        F.cross_entropy(logits, targets, reduction="none"), "mean", lengths=lengths, unsafe=True
-    )
+    return mean_by_answer(F.cross_entropy(logits, targets, reduction="none"), answers)
+
+
+def mean_by_answer(values: Tensor, answers: Sequence[Tokens]) -> Tensor:
+    lengths = torch.tensor([len(answer) for answer in answers], device=values.device)
+    return torch.segment_reduce(values, "mean", lengths=lengths, unsafe=True)
 
 
 def padded(rows: Sequence[Tensor], at_least: int = 0) -> tuple[Tensor, Tensor | None]:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from lit_mia.errors import InputError
-from lit_mia.hashing import digest
+from lit_mia.hashing import digest, settings_digest
 from lit_mia.models.base import Access, Model
 from lit_mia.sample import Query
 from lit_mia.store import Reading, Store
@@ -32,7 +32,7 @@ class Signal(ABC):
 
     @property
     def key(self) -> str:
-        return digest(asdict(self))
+        return settings_digest(asdict(self))
 
     @property
     def inputs(self) -> tuple["Signal", ...]:

@@ -83,7 +83,7 @@ class Recipe:
 class Hardware:
     """Where training and measuring run. These are Lightning's own settings."""
 
-    accelerator: str = "auto"
+    accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     devices: int | str = 1
     num_nodes: int = 1
     strategy: Literal["auto", "ddp", "fsdp"] = "auto"

@@ -23,7 +23,7 @@ FABRIC = Fabric(accelerator="cpu")
 @pytest.fixture(scope="module", params=BUILDERS)
 def model(request, tmp_path_factory):
     folder = BUILDERS[request.param](tmp_path_factory.mktemp(request.param))
-    return replace(open_local(str(folder)), dtype="float64", max_answer_tokens=8)
+    return replace(open_local(str(folder)), dtype="float64", max_answer_tokens=12)
 
 
 @pytest.fixture
@@ -45,7 +45,10 @@ def assert_matches_plain(model, samples, probe, device="cpu"):
 def test_the_fast_path_matches_the_plain_loop(model, invoices, moves):
     probe = Probe(moves, rate=0.05, tau=0.01, max_steps=25)
     assert fast.is_last_layer(model, probe)
-    outcomes = assert_matches_plain(model, invoices[:1], probe)
+    # Accepting the first greedy text too makes the utility follow every change of the text.
+    pairs = zip(invoices[0].questions, model.answer(invoices[0].queries), strict=True)
+    questions = tuple(replace(question, answers=(*question.answers, first)) for question, first in pairs)
+    outcomes = assert_matches_plain(model, [replace(invoices[0], questions=questions)], probe)
     assert any(0 < outcome.utility < 1 for outcome in outcomes), "the greedy text must change on the way"
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from typing import Literal, Self, cast
 
-from lit_mia.hashing import digest
+from lit_mia.hashing import settings_digest
 from lit_mia.models.base import Access, Model
 from lit_mia.models.local import LocalModel
 from lit_mia.sample import Query
@@ -41,7 +41,7 @@ class Probe(Signal):
     @property
     def key(self) -> str:
         # The stop rule only cuts a trajectory short, so all rules share one shelf.
-        return digest(asdict(replace(self, tau=None, max_steps=0)))
+        return settings_digest(asdict(replace(self, tau=None, max_steps=0)))
 
     def view(self, stored: Reading) -> Reading | None:
         return trajectory.cut(stored, cast(float, self.tau), self.max_steps)
