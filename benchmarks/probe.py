@@ -87,7 +87,7 @@ def against_plain_loop(
         "compared": len(whole),
         "equal_steps": sum(fast[query].steps == outcome.steps for query, outcome in whole.items()),
         "largest_distance_error": max(
-            (abs(fast[q].distance / o.distance - 1) for q, o in whole.items() if o.steps), default=0
+            (abs(fast[q].distance / o.distance - 1) for q, o in whole.items() if o.steps), default=None
         ),
     }
     return record(

@@ -58,7 +58,9 @@ def test_the_written_config_runs_again_without_loading_a_model(run, tmp_path, mo
 
 
 def test_flipping_labels_and_reordering_rows_changes_no_score(run, rewritten, tmp_path):
-    assert audit(run, rewritten(lambda rows: [row | {"member": not row["member"]} for row in rows[::-1]]), tmp_path) == 0
+    assert (
+        audit(run, rewritten(lambda rows: [row | {"member": not row["member"]} for row in rows[::-1]]), tmp_path) == 0
+    )
     assert_same_scores(run, tmp_path)
     assert read_results(tmp_path)["attacks"]["loss_ta"]["auc"] == 0
 
@@ -93,7 +95,12 @@ def test_recorded_answers_score_as_the_model_does(run, invoices_file, invoices, 
     rows = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
     rows = [row | {"answer": model.answer([queries[row["id"], row["question"]]])[0]} for row in rows]
     (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert main(["audit", "--model", str(tmp_path / "answers.jsonl"), "--data", str(invoices_file), "--out", str(tmp_path)]) == 0
+    assert (
+        main(
+            ["audit", "--model", str(tmp_path / "answers.jsonl"), "--data", str(invoices_file), "--out", str(tmp_path)]
+        )
+        == 0
+    )
     assert set(read_scores(tmp_path)) == {"score_ta", "score_ua", "score_ua_all"}
     assert read_scores(tmp_path)["score_ta"].tolist() == read_scores(run)["score_ta"].tolist()
     assert "Skip calibrated_answers: the base model is not known" in capsys.readouterr().err
@@ -174,7 +181,9 @@ def test_fit_and_validate_are_plain_lightning(vt5_folder, invoices_file, tmp_pat
 
 @pytest.mark.parametrize("arguments", [["list"], ["--help"], ["audit", "--help"]])
 def test_help_and_list_import_nothing_heavy(arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "lit_mia", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "lit_mia", *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 0
     assert "audit" in done.stdout
     assert not {"torch", "numpy"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}

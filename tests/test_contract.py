@@ -32,7 +32,9 @@ def multiple_choice(invoices_file):
     for row in rows:
         del row["member"]
         total = row["questions"][0]["answers"][0]
-        row["questions"] = [{"question": f"Total?\nA. {total}\nB. none", "answers": [total], "options": [total, "none"]}]
+        row["questions"] = [
+            {"question": f"Total?\nA. {total}\nB. none", "answers": [total], "options": [total, "none"]}
+        ]
     path = invoices_file.with_name("multiple-choice.jsonl")
     path.write_text("\n".join(map(json.dumps, rows)))
     return str(path)

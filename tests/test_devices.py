@@ -55,7 +55,9 @@ def test_two_processes_score_as_one_does(config, alone, tmp_path, launcher):
     slurm = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "0", "SLURM_JOB_NAME": "audit"}
     slurm |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
     commands = {
-        "torchrun": [([BIN / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", *run], {})],
+        "torchrun": [
+            ([BIN / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", *run], {})
+        ],
         "fabric run": [([BIN / "fabric", "run", "--accelerator=cpu", "--devices=2", f"--main-port={port}", *run], {})],
         "slurm": [(run, slurm | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"],
     }

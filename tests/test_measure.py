@@ -31,7 +31,14 @@ class Watched(VT5):
 
 def test_one_pass_feeds_every_signal_and_nothing_is_measured_twice(vt5_folder, invoices, tmp_path):
     model, store = Watched(str(vt5_folder), max_answer_tokens=4), Store(tmp_path)
-    signals = [Answers(), TokenStatistics(), Probe(max_steps=2), Probe(max_steps=3), Probe("lora", max_steps=2), GradientNorm()]
+    signals = [
+        Answers(),
+        TokenStatistics(),
+        Probe(max_steps=2),
+        Probe(max_steps=3),
+        Probe("lora", max_steps=2),
+        GradientNorm(),
+    ]
     measure(model, [(signal, invoices[:2]) for signal in signals], store, FABRIC, "")
     assert model.encoded == 4
     measure(model, [(signal, invoices[:3]) for signal in signals], store, FABRIC, "")
@@ -58,7 +65,11 @@ def test_running_out_of_memory_shrinks_the_batch(vt5_folder, invoices, tmp_path)
 
 @pytest.mark.gpu
 def test_a_gpu_that_really_runs_out_of_memory_finishes(vt5_folder, invoices, tmp_path):
-    model, store, requests = VT5(str(vt5_folder), image_size=384), Store(tmp_path), [(Probe("pixels", max_steps=1), invoices)]
+    model, store, requests = (
+        VT5(str(vt5_folder), image_size=384),
+        Store(tmp_path),
+        [(Probe("pixels", max_steps=1), invoices)],
+    )
     torch.cuda.empty_cache()
     before = torch.cuda.memory_stats().get("num_ooms", 0)
     torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.get_device_properties(0).total_memory)

@@ -8,7 +8,12 @@ def test_arrays_numbers_and_text_come_back(tmp_path):
     table = np.arange(6.0).reshape(2, 3).T
     Store(tmp_path).write("shelf", "key", {"table": table, "number": 0.5, "text": "naïve\0", "empty": ""})
     reading = Store(tmp_path).read("shelf", "key")
-    assert (reading["table"].tolist(), reading["number"], reading["text"], reading["empty"]) == (table.tolist(), 0.5, "naïve\0", "")
+    assert (reading["table"].tolist(), reading["number"], reading["text"], reading["empty"]) == (
+        table.tolist(),
+        0.5,
+        "naïve\0",
+        "",
+    )
 
 
 def test_a_file_cut_at_any_length_counts_as_missing(tmp_path):

@@ -23,7 +23,7 @@ TRAJECTORIES_SHOWN = 40
 class ProbeAttack(Attack):
     """Two-means on the distance moved, the steps taken and the mean NLS on the way, pooled over questions.
 
-    The cluster that moved further is the non-members. Unlike the authors' code, it uses no label to tell which is which.
+    The cluster that moved further is the non-members. Unlike the authors' code, it needs no label to tell which.
     """
 
     rate: float | None = None
@@ -68,7 +68,7 @@ class ProbeAttack(Attack):
             return self.distance(trajectory) + unusable, len(trajectory["loss"]) - 1, trajectory["utility"].mean()
 
         rows = evidence.values(need, summary)
-        values = {name: [row[:, i] for row in rows] for i, name in enumerate(MEMBER_LIKE) if name in self.features}
+        values = {str(name): [row[:, i] for row in rows] for i, name in enumerate(MEMBER_LIKE) if name in self.features}
         scores = two_means(values, MEMBER_LIKE, self.poolings, evidence.seed)
         return scores if self.ablation else replace(scores, details={"trajectories": _examples(evidence, need)})
 

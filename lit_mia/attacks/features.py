@@ -55,7 +55,8 @@ def two_means(
     from sklearn.cluster import KMeans
     from sklearn.preprocessing import minmax_scale
 
-    columns, notes = {}, {}
+    columns: dict[str, np.ndarray] = {}
+    notes: dict[str, None] = {}
     for name, rows in values.items():
         for pooling in poolings:
             columns[f"{name}_{pooling}"], found = made_finite(pool(rows, pooling), member_like=member_like[name])

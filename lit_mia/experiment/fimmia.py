@@ -13,7 +13,7 @@ from lit_mia.data.splits import Split, halves, twins
 from lit_mia.errors import refuse
 from lit_mia.evaluation.fimmia import figures
 from lit_mia.experiment.workshop import Workshop, training_key
-from lit_mia.hashing import settings_digest, seed_for
+from lit_mia.hashing import seed_for, settings_digest
 from lit_mia.models.base import Model
 from lit_mia.models.detector import Card
 from lit_mia.models.local import LocalModel
@@ -70,7 +70,9 @@ class Detection:
 
     def key(self, base: LocalModel, split: Split) -> str:
         choices = asdict(self.training), self.controls, self.own_loss, self.held_out, self.false_alarms
-        return settings_digest(training_key(base, split.spare, self.leaked), self.helpers.record()["helper_keys"], choices)
+        return settings_digest(
+            training_key(base, split.spare, self.leaked), self.helpers.record()["helper_keys"], choices
+        )
 
     def attack(self, base: LocalModel, split: Split, store: Store) -> Fimmia:
         """The attack that will use the detector, whether or not that exists yet."""

@@ -28,7 +28,9 @@ def load(config: str | Path | None, options: Sequence[str] = (), only: Sequence[
     settings = _read(path) if path else {}
     variants = settings.pop("variants", None)
     names = [str(name) for name in variants or ()]
-    refuse(f"{path}: has no variant `{name}`. It has: {', '.join(names) or 'none'}." for name in only if name not in names)
+    refuse(
+        f"{path}: has no variant `{name}`. It has: {', '.join(names) or 'none'}." for name in only if name not in names
+    )
     if not variants:
         return {"": _parsed(settings, options, str(path or "options"))}
     if not isinstance(variants, dict) or any(Path(str(name)).name != str(name) for name in variants):

@@ -139,8 +139,8 @@ class Plan:
             self._problems += self.detector.problems()
 
     def _select(self, target: Model) -> None:
-        references = self.own_references or [self.base]
-        same_tokens = isinstance(target, LocalModel) and all(r and target.shares_tokens(r) for r in references)
+        references = self.own_references or list(filter(None, [self.base]))
+        same_tokens = isinstance(target, LocalModel) and all(map(target.shares_tokens, references))
         means = Means(self.held(target), self.samples, bool(self.experiment.proxy), self._no_references(), same_tokens)
         self.selection = select(self.wanted, means)
         self._problems += self.selection.problems

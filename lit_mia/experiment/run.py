@@ -43,7 +43,7 @@ def run(experiment: Experiment) -> Results | None:
 
 def carry_out(plan: Plan) -> Results | None:
     experiment = plan.experiment
-    is_first = rank_zero_only.rank == 0
+    is_first = rank_zero_only.rank == 0  # type: ignore[attr-defined]
     if is_first:
         print(plan, file=sys.stdout if experiment.dry_run else sys.stderr, flush=True)
     if experiment.dry_run:
@@ -117,7 +117,7 @@ def _investigate(plan: Plan, workshop: Workshop) -> Findings:
         strongest_missing=selection.strongest_missing,
         utility=_utility(plan, target),
         model=_about(target, plan),
-        notes=[*findings.notes, *_spelling_notes(plan, target)],
+        notes=[*findings.notes, *_token_notes(plan, target)],
         studies=_studies(plan, target, workshop),
         curves={name: points for name, points in curves.items() if points},
     )
@@ -177,9 +177,14 @@ def _limit_notes(plan: Plan) -> list[str]:
     return [f"{over} samples have more than {limit} questions; {limit} of each were asked."] if over else []
 
 
-def _spelling_notes(plan: Plan, target: Model) -> list[str]:
+def _token_notes(plan: Plan, target: Model) -> list[str]:
     if not any(need == TOKENS for attack in plan.selection.attacks if not attack.subset for need in attack.needs()):
         return []
     shelf = Shelf(plan.store, target, TOKENS.signal)
-    count = sum(bool(shelf.required(query)["unspellable"]) for sample in plan.samples for query in sample.queries)
-    return [f"{count} answers hold characters that the model's tokenizer cannot spell."] if count else []
+    readings = (shelf.required(query) for sample in plan.samples for query in sample.queries)
+    unspellable, cut = np.sum([(reading["unspellable"], reading["cut"]) for reading in readings], axis=0)
+    notes = {
+        f"{unspellable} answers hold characters that the model's tokenizer cannot spell.": unspellable,
+        f"For {cut} questions the text is longer than the model reads, and its end was cut.": cut,
+    }
+    return [note for note, count in notes.items() if count]

@@ -76,11 +76,12 @@ def by_name(name: str) -> Attack:
 
 def name_problems(wanted: Sequence[str | Attack]) -> list[str]:
     known = [*ATTACKS, BLIND, "default"]
+    guesses = {
+        name: get_close_matches(name, known, 1) for name in wanted if isinstance(name, str) and name not in known
+    }
     return [
-        f"there is no attack `{name}`.{''.join(f' Did you mean {close}?' for close in get_close_matches(name, known, 1))}"
-        " `lit-mia list` shows them all."
-        for name in wanted
-        if isinstance(name, str) and name not in known
+        f"there is no attack `{name}`. " + (f"Did you mean {close[0]}?" if close else "`lit-mia list` shows them all.")
+        for name, close in guesses.items()
     ]
 
 

@@ -12,7 +12,8 @@ from lit_mia.report.html import write_report
 
 def run_series(experiments: Mapping[str, Experiment]) -> tuple[dict[str, Results], Path | None]:
     """Each variant's results, and the report on them all. Every variant is checked before the first one starts."""
-    plans, problems = {}, []
+    plans: dict[str, Plan] = {}
+    problems: list[str] = []
     for name, experiment in experiments.items():
         try:
             plans[name] = Plan(experiment)

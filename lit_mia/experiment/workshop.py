@@ -80,12 +80,13 @@ class Workshop:
                         draft.write_text(key)
                 base.sights.store = self.store
                 hardware = replace(self.hardware, devices=self.fabric.world_size // self.hardware.num_nodes)
-                hardware.accelerator = self.fabric.device.type
+                hardware.accelerator = self.fabric.device.type  # type: ignore[assignment]
                 if self.logger:
                     self.logger._prefix = title  # type: ignore[attr-defined]  # one W&B run holds every model's curves
                 make = module or module_for(recipe)
                 fit(
                     lambda: make(base, str(folder), recipe),
+                    recipe.batch_size,
                     samples,
                     validation,
                     notes / f"{key}.ckpt",

@@ -11,8 +11,6 @@ from lit_mia.metrics.text import nls
 class ANLS(MeanMetric):
     """The mean over questions of the normalised Levenshtein similarity."""
 
-    higher_is_better = True
-
     def update(self, given: Sequence[str], accepted: Sequence[Sequence[str]]) -> None:  # type: ignore[override]
         scores = [nls(answer, answers) for answer, answers in zip(given, accepted, strict=True)]
         super().update(torch.tensor(scores, device=self.device))

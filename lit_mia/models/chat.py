@@ -15,8 +15,9 @@ from lit_mia.hashing import digest
 from lit_mia.models import chat_decoder, chat_media, folders
 from lit_mia.models.chat_kinds import LANGUAGE_MODELS, MULTIMODAL, Blocks, Multimodal
 from lit_mia.models.chat_text import Dialogue, tag_problem
-from lit_mia.models.local import Context, LocalModel, Tokens
+from lit_mia.models.local import Context, LocalModel
 from lit_mia.models.sights import Sight, weights_digest
+from lit_mia.models.tensors import Tokens
 from lit_mia.sample import Media, Query
 
 OUTLINES_KEPT = 256

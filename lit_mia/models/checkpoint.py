@@ -1,6 +1,7 @@
 """What a fine-tuned folder records about itself, and opening any model by its name."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def open_local(name: str, *, trust_remote_code: bool = False) -> LocalModel:
         base = _recorded_base(folder, trust_remote_code)
         if base is None:
             raise InputError(f"{name}: the adapter names no base model. Give the model's `path` and `adapter` in YAML.")
-        return type(base)(**base.settings | {"adapter": name})
+        return replace(base, adapter=name)
     if manifest:
         return _from_settings(manifest, trust_remote_code, path=name, adapter=None)
     if not (folder / "config.json").exists():
@@ -62,7 +63,7 @@ def write_manifest(folder: Path, base: LocalModel, recipe: dict[str, Any]) -> No
 def base_of(model: LocalModel) -> LocalModel | None:
     """The model that it was fine-tuned from, if that is recorded."""
     if model.adapter:
-        return type(model)(**model.settings | {"adapter": None})
+        return replace(model, adapter=None)
     return _recorded_base(folders.local_folder(model.path), model.trust_remote_code)
 
 
@@ -98,8 +99,8 @@ def _from_settings(manifest: dict[str, Any], trust_remote_code: bool, **changes:
     return family(**manifest["base"] | changes | {"trust_remote_code": trust_remote_code})
 
 
-def _subclasses(parent: type[LocalModel]) -> dict[str, type[LocalModel]]:
-    found = {}
+def _subclasses(parent: Any) -> dict[str, type[LocalModel]]:
+    found: dict[str, type[LocalModel]] = {}
     for child in parent.__subclasses__():
         found |= _subclasses(child) | ({child.family: child} if "family" in vars(child) else {})
     return found

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from lit_mia.data.media import joined_page
 from lit_mia.models import folders
-from lit_mia.models.local import Context, ProbeDefaults, Tokens
+from lit_mia.models.local import Context, ProbeDefaults
 from lit_mia.models.page_reader import PageReader
 from lit_mia.models.sights import Sight
+from lit_mia.models.tensors import Tokens
 from lit_mia.sample import Query
 
 TASK_TOKENS = ("<s_docvqa>", "<s_question>", "</s_question>", "<s_answer>", "</s_answer>")

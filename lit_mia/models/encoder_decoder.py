@@ -7,7 +7,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models.local import Context, LocalModel, Tokens, padded
+from lit_mia.models.local import Context, LocalModel
+from lit_mia.models.tensors import Tokens, padded
 from lit_mia.sample import Query
 
 

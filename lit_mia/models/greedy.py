@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
-    from lit_mia.models.local import Context, LocalModel, Tokens
+    from lit_mia.models.local import Context, LocalModel
+    from lit_mia.models.tensors import Tokens
 
 
 def certain_prefix(draft: "Tokens", predicted: "Tokens") -> list[int]:

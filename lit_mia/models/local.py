@@ -1,28 +1,21 @@
 """Models whose weights we hold. A family supplies four steps: pixels, see, encode and run the decoder."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from lit_mia.hashing import digest
 from lit_mia.models import folders, greedy
 from lit_mia.models.base import Access, Model
 from lit_mia.models.sights import Sight, Sights
+from lit_mia.models.tensors import Tokens, answer_losses, at_least_single
 from lit_mia.sample import Query
-
-Tokens = Sequence[int]
-
-BATCH_ROWS: ContextVar[Sequence[int] | None] = ContextVar("batch_rows", default=None)
-"""While `by_length` runs a batch, which of its rows the batch holds."""
 
 
 @dataclass
@@ -150,6 +143,10 @@ class LocalModel(Model):
         """Modules whose linear layers get a row for each query, in order or as `BATCH_ROWS` says, and mix none."""
         return []
 
+    def cuts(self, query: Query) -> bool:
+        """Whether the query is longer than the model reads."""
+        return False
+
     def sources(self) -> list[str]:
         """The checkpoints that it is built from."""
         return [self.path]
@@ -248,47 +245,3 @@ class LocalModel(Model):
     def has_unknown(self, tokens: Tokens) -> bool:
         """Whether the tokens stand for some text that the tokenizer cannot spell."""
         return self.tokenizer.unk_token_id in set(tokens) - self.stop_tokens
-
-
-def at_least_single(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
-
-
-def answer_losses(logits: Tensor, answers: Sequence[Tokens]) -> Tensor:
-    """The mean cross-entropy of each answer, from the logits of all their tokens in a row."""
-    targets = torch.tensor([token for answer in answers for token in answer], device=logits.device)
-    return mean_by_answer(F.cross_entropy(logits, targets, reduction="none"), answers)
-
-
-def mean_by_answer(values: Tensor, answers: Sequence[Tokens]) -> Tensor:
-    lengths = torch.tensor([len(answer) for answer in answers], device=values.device)
-    return torch.segment_reduce(values, "mean", lengths=lengths, unsafe=True)
-
-
-def padded(rows: Sequence[Tensor], at_least: int = 0) -> tuple[Tensor, Tensor | None]:
-    """Rows padded on the right, and the mask of real positions if any needed padding."""
-    batch = pad_sequence(list(rows), batch_first=True)
-    lengths = [len(row) for row in rows]
-    if at_least > max(lengths):
-        batch = F.pad(batch, (0, 0) * (batch.dim() - 2) + (0, at_least - max(lengths)))
-    if min(lengths) == batch.shape[1]:
-        return batch, None
-    return batch, torch.arange(batch.shape[1], device=batch.device) < torch.tensor(lengths, device=batch.device)[:, None]
-
-
-def by_length(run: Callable[[Tensor, Tensor | None], Tensor], rows: Sequence[Tensor]) -> list[Tensor]:
-    """Apply `run(batch, mask)` to rows of like length together, and give each its unpadded result."""
-    # A GPU gains more from one large batch than it loses on padding.
-    slack = 2.0 if rows[0].is_cuda else 1.03
-    order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-    results: dict[int, Tensor] = {}
-    while order:
-        group = [index for index in order if len(rows[index]) <= slack * len(rows[order[0]])]
-        order = order[len(group) :]
-        earlier = BATCH_ROWS.set(group)
-        try:
-            outputs = run(*padded([rows[index] for index in group]))
-        finally:
-            BATCH_ROWS.reset(earlier)
-        results |= {index: output[: len(rows[index])] for index, output in zip(group, outputs, strict=True)}
-    return [results[index] for index in range(len(rows))]

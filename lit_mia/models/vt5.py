@@ -15,8 +15,9 @@ from lit_mia.data.media import joined_ocr, joined_page
 from lit_mia.hashing import digest
 from lit_mia.models import folders
 from lit_mia.models.encoder_decoder import EncoderDecoder
-from lit_mia.models.local import Context, ProbeDefaults, by_length
+from lit_mia.models.local import Context, ProbeDefaults
 from lit_mia.models.sights import Sight, weights_digest
+from lit_mia.models.tensors import by_length
 from lit_mia.models.vt5_network import VT5Network, is_whole_vt5
 from lit_mia.sample import Ocr, Query
 
@@ -118,16 +119,23 @@ class VT5(EncoderDecoder):
         start = torch.tensor([language.config.decoder_start_token_id])
         return [Context(start, memory) for memory in memories]
 
+    def cuts(self, query: Query) -> bool:
+        return len(self._whole_text(query)) >= self.max_tokens
+
     def text_and_boxes(self, query: Query) -> np.ndarray:
         """A row for each token: its id and its box."""
+        return np.concatenate(
+            [self._whole_text(query)[: self.max_tokens - 1], [(self.tokenizer.eos_token_id, *NO_BOX)]]
+        )
+
+    def _whole_text(self, query: Query) -> np.ndarray:
         question = _pieces(self.tokenizer, f"question: {query.prompt}  context: ")
-        rows = np.concatenate(
+        return np.concatenate(
             [
                 np.array([(token, *QUESTION_BOX) for token in question]),
                 _ocr_rows(self.tokenizer, joined_ocr(query), self._preprocessing["box_scale"]),
             ]
         )
-        return np.concatenate([rows[: self.max_tokens - 1], [(self.tokenizer.eos_token_id, *NO_BOX)]])
 
     @property
     def decoder(self) -> nn.Module:

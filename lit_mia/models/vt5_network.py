@@ -86,9 +86,7 @@ class VT5Network(nn.Module):
         def part(model_class: Any, part_config: Any, prefix: str) -> Any:
             # transformers ties shared weights and renames those of older releases.
             own = {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
-            model, info = model_class.from_pretrained(
-                None, config=part_config, state_dict=own, **folders.LOADING
-            )
+            model, info = model_class.from_pretrained(None, config=part_config, state_dict=own, **folders.LOADING)
             folders.refuse_wrong_weights(source, list(info["missing_keys"]), list(info["unexpected_keys"]))
             return model
 

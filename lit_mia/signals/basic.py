@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_mia.models.base import Access
-from lit_mia.models.local import at_least_single
+from lit_mia.models.tensors import at_least_single
 from lit_mia.sample import Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
@@ -29,14 +29,17 @@ class Answers(Signal):
 
 @dataclass(frozen=True)
 class TokenStatistics(Signal):
-    """For each token of the true answer, what `token_statistics` gives; `unspellable` if one is unknown."""
+    """For each token of the true answer, what `token_statistics` gives.
+
+    Also whether the answer is `unspellable` for the tokenizer, and whether the input was `cut`.
+    """
 
     access = Access.LOGITS
 
     def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
         for query, logits, tokens in zip(queries, batch.logits(queries), batch.tokens(queries), strict=True):
             reading = token_statistics(logits, torch.tensor(tokens, device=logits.device))
-            yield query, reading | {"unspellable": batch.local.has_unknown(tokens)}
+            yield query, reading | {"unspellable": batch.local.has_unknown(tokens), "cut": batch.local.cuts(query)}
 
 
 @dataclass(frozen=True)

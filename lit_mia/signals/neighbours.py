@@ -16,7 +16,8 @@ from lit_mia.errors import refuse
 from lit_mia.hashing import digest, seed_for
 from lit_mia.models.base import Access
 from lit_mia.models.chat_text import MEDIA_TAG
-from lit_mia.models.local import LocalModel, at_least_single
+from lit_mia.models.local import LocalModel
+from lit_mia.models.tensors import at_least_single
 from lit_mia.sample import Query
 from lit_mia.signals import helpers
 from lit_mia.signals.base import Signal

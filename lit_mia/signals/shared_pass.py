@@ -9,7 +9,8 @@ from torch import Tensor
 
 from lit_mia.models import greedy
 from lit_mia.models.base import Model
-from lit_mia.models.local import Context, LocalModel, answer_losses, at_least_single
+from lit_mia.models.local import Context, LocalModel
+from lit_mia.models.tensors import answer_losses, at_least_single
 from lit_mia.sample import Query
 from lit_mia.signals.base import Shelf, Signal
 from lit_mia.store import Reading, Store

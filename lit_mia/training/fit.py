@@ -29,6 +29,7 @@ def module_for(recipe: Recipe) -> type[FineTune]:
 
 def fit(
     new_module: Callable[[], FineTune],
+    batch_size: int,
     samples: Sequence[Sample],
     validation: Sequence[Sample],
     resume_file: Path,
@@ -36,10 +37,9 @@ def fit(
     title: str,
     logger: Logger | None = None,
 ) -> None:
-    module = new_module()
-    batch_size = module.recipe.batch_size
-    parts = [count for count in range(1, batch_size + 1) if batch_size % count == 0]
-    for count in parts:
+    """Train in one part a step, and then in ever more parts until they fit in memory."""
+    for count in (count for count in range(1, batch_size + 1) if batch_size % count == 0):
+        module = new_module()
         trainer = Trainer(
             accelerator=hardware.accelerator,
             devices=hardware.devices,
@@ -75,7 +75,6 @@ def fit(
             return
         del module, trainer
         garbage_collection_cuda()
-        module = new_module()
 
 
 def _strategy(hardware: Hardware) -> str:

@@ -10,7 +10,8 @@ from itertools import accumulate
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models.local import BATCH_ROWS, LocalModel, at_least_single
+from lit_mia.models.local import LocalModel
+from lit_mia.models.tensors import BATCH_ROWS, at_least_single
 from lit_mia.sample import Sample
 from lit_mia.training.private_batches import Unit
 

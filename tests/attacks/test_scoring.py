@@ -77,7 +77,9 @@ def test_constant_features_give_a_stated_result():
 
 
 def test_a_non_finite_loss_is_the_least_member_like_and_is_reported():
-    probed = score(FL(), [trajectory(0, 1e-9, loss=np.nan), trajectory(3, 0.1), trajectory(90, 5.0), trajectory(4, 0.1)])
+    probed = score(
+        FL(), [trajectory(0, 1e-9, loss=np.nan), trajectory(3, 0.1), trajectory(90, 5.0), trajectory(4, 0.1)]
+    )
     for scores in (probed, score(LossTA(), [tokens(np.nan), tokens(0.9), tokens(0.1)])):
         assert np.isfinite(scores.values).all()
         assert scores.values[0] < scores.values[1]
@@ -87,7 +89,9 @@ def test_a_non_finite_loss_is_the_least_member_like_and_is_reported():
 def test_calibrated_answers_discounts_easy_questions():
     saw, unseen = [tokens(0.9), tokens(1.0 - 1e-9), tokens(0.9)], [tokens(0.1), tokens(1.0 - 1e-9), tokens(0.1)]
     answers = [{"answer": "abcd"}, {"answer": "abcd"}, {"answer": "no"}]
-    assert score(CalibratedAnswers(), answers, [saw, unseen], [True, False]).values == pytest.approx([0.5, 0, -0.5], abs=1e-6)
+    assert score(CalibratedAnswers(), answers, [saw, unseen], [True, False]).values == pytest.approx(
+        [0.5, 0, -0.5], abs=1e-6
+    )
 
 
 def test_ez_mia_has_its_known_value():

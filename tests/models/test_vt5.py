@@ -70,7 +70,13 @@ def test_a_saved_model_is_the_one_that_was_built(tmp_path, queries, settings):
 def test_a_checkpoint_with_the_released_names_loads(tmp_path, queries, monkeypatch):
     import transformers as hf
 
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8, "patch_size": 112}
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 8,
+        "patch_size": 112,
+    }
     monkeypatch.setattr(vt5_network, "RELEASED_VISION", vt5_network.RELEASED_VISION | sizes)
     language, vision = write_parts(tmp_path)
     hf.BeitModel(hf.AutoConfig.for_model(**vt5_network.RELEASED_VISION)).save_pretrained(vision)

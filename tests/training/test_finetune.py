@@ -36,7 +36,8 @@ def losses(model, samples):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"optimizer": "adam", "decay": "cosine"}, {"optimizer": "adafactor"}, {"lora": Lora(), "rate": 0.03}]
+    "changes",
+    [{}, {"optimizer": "adam", "decay": "cosine"}, {"optimizer": "adafactor"}, {"lora": Lora(), "rate": 0.03}],
 )
 def test_training_lowers_the_loss_and_records_its_base(train, base, invoices, changes):
     before = losses(base, invoices[:4])

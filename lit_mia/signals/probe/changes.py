@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models.local import at_least_single
+from lit_mia.models.tensors import at_least_single
 
 
 @dataclass

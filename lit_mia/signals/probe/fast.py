@@ -22,7 +22,8 @@ from lit_mia.signals.probe.trial import Path, Trial
 if TYPE_CHECKING:
     from lit_mia.signals.probe.signal import Probe
 
-POOL_TOKENS = {"cpu": 256, "cuda": 4096}
+POOL_TOKENS = {"cpu": 200, "cuda": 4096}
+"""On a CPU, fewer tokens waste the product, and more need logits too large for the allocator to reuse."""
 GUESSED_TOKENS = 8
 """How far the decoder runs ahead of a new prefix, along a guess."""
 

@@ -11,8 +11,9 @@ from torch.func import functional_call
 
 from lit_mia.errors import InputError
 from lit_mia.models import greedy
-from lit_mia.models.local import Context, answer_losses
+from lit_mia.models.local import Context
 from lit_mia.models.sights import Sight
+from lit_mia.models.tensors import answer_losses
 from lit_mia.sample import Query
 from lit_mia.signals.probe.changes import LowRank, Shift
 from lit_mia.signals.probe.trial import Path, Trial

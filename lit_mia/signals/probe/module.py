@@ -31,7 +31,7 @@ class ProbeModule(LightningModule):
         self.settings = settings
         self.network = batch.local.network
         path: type[Path] = PixelPath if settings.moves == "pixels" else LayerPath
-        self.path = (FastPath if is_last_layer(batch.local, settings) else path)(batch, settings)
+        self.path: Path = (FastPath if is_last_layer(batch.local, settings) else path)(batch, settings)
         self.pool: list[Trial] = []
         self._texts: dict[tuple[int, ...], str] = {}
 

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_mia.models.local import LocalModel, Tokens, at_least_single, mean_by_answer
+from lit_mia.models.local import LocalModel
+from lit_mia.models.tensors import Tokens, at_least_single, mean_by_answer
 
 
 def losses_and_predictions(
