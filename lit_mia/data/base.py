@@ -114,8 +114,9 @@ class SampleDataModule(LightningDataModule):
             return Split(self.title, by_id(source.samples), {})
         pool = Pool(twins(source.samples), self.seed, "samples")
         members = pool.take(self.members or 0, "members")
-        non_members = pool.take(len(members) if self.non_members is None else self.non_members, "non_members")
+        # Drawn next, so that auditing fewer of the same number of members keeps the training set.
         training = by_id([*members, *pool.take(self.unaudited_members or 0, "unaudited_members")])
+        non_members = pool.take(len(members) if self.non_members is None else self.non_members, "non_members")
         validation = pool.take(self.validation, "validation", last=True)
         spare = pool.take(self.spare, "spare", last=True)
         drawn = self.members is not None
