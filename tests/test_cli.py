@@ -164,6 +164,18 @@ def test_variants_extend_a_file_and_are_compared(run, tmp_path):
     assert "min_k" in (tmp_path / "comparison.html").read_text()
 
 
+def test_wandb_gets_training_curves_and_results_but_no_text(run, invoices, tmp_path, monkeypatch):
+    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    options = ["--out", str(tmp_path), "--train.epochs=2", "--attacks=score_ta,loss_ta", "--wandb.offline=true"]
+    assert main(["run", str(run / "settings.yaml"), *options]) == 0
+    logged = b"".join(file.read_bytes() for file in tmp_path.glob("wandb/offline-run-*/**/*") if file.is_file())
+    assert b"target-train_loss" in logged
+    assert b"loss_ta/auc" in logged
+    assert not any(text.encode() in logged for sample in invoices for text in (sample.id, sample.group))
+    assert not (run / "wandb").exists()
+
+
 def test_shift_needs_no_model(invoices_file, tmp_path):
     assert main(["shift", "--data", str(invoices_file), "--out", str(tmp_path)]) == 0
     assert set(read_results(tmp_path)["attacks"]) == {"blind"}
