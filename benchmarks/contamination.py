@@ -28,7 +28,7 @@ from lit_mia.signals.neighbours import Neighbours
 from lit_mia.store import Store
 from lit_mia.training.recipe import Lora, Recipe
 
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOLVLM, DISTILGPT2 = "HuggingFaceTB/SmolVLM-256M-Instruct", "distilbert/distilgpt2"
 LEAKS = {
     "paper": Recipe(epochs=5, rate=2e-4, batch_size=4, lora=Lora()),
     "strong": Recipe(epochs=10, rate=1e-3, batch_size=4, lora=Lora()),
@@ -51,7 +51,7 @@ class Case:
 
 CASES = {
     "image": Case(60, 100, "strong"),
-    "text": Case(80, 120, "strong"),
+    "text": Case(60, 100, "strong"),
     "audio": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL]),
     "video": Case(110, 140, "full", "facebook/dinov2-small", [small.SMALL]),
     "transfer": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL, small.OTHER]),
@@ -64,7 +64,7 @@ def prepare(options: argparse.Namespace, workshop: Workshop) -> tuple[list[data.
     named: list[LocalModel] = [_untiled(Chat(name, frames=data.CLIP_FRAMES)) for name in options.model]
     if not case.tower:
         rows = (data.math_questions if options.case == "image" else data.book_passages)(options.data)
-        return rows, named or [_untiled(Chat(SMOLVLM))]
+        return rows, named or [_untiled(Chat(SMOLVLM if options.case == "image" else DISTILGPT2))]
     if options.case == "video":
         early, later = data.turned_clips(
             options.data, options.out / "clips", 24 if options.smoke else CLIPS, options.seed

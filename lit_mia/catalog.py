@@ -28,7 +28,7 @@ ATTACKS = {
     "neighbourhood": Entry("neighbourhood.Neighbourhood", "logits", "loss against perturbed texts", default=False),
     "fimmia": Entry("fimmia.Fimmia", "logits", "FiMMIA: a detector on perturbed texts", default=False),
     "option_order": Entry("option_order.OptionOrder", "text", "MM-Detect: shuffle the options"),
-    "calibrated": Entry("calibrated.Calibrated", "logits", "probability against cross-fitted references"),
+    "calibrated": Entry("calibrated.Calibrated", "logits", "log-odds against cross-fitted references"),
     "calibrated_answers": Entry("calibrated.CalibratedAnswers", "text", "right answers against the references"),
     "ez_mia": Entry("calibrated.EZMIA", "logits", "gain over the references on wrong tokens"),
     "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),

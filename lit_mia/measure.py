@@ -8,6 +8,7 @@ from lightning.pytorch.utilities.memory import garbage_collection_cuda
 
 from lit_mia.errors import InputError
 from lit_mia.models.base import Model
+from lit_mia.models.cpu_products import fast_cpu_products
 from lit_mia.progress import progress
 from lit_mia.sample import Query, Sample
 from lit_mia.signals.base import Shelf, Signal
@@ -31,6 +32,7 @@ def missing(model: Model, requests: Iterable[Request], store: Store) -> dict[She
     return {shelf: queries for shelf, queries in left.items() if queries}
 
 
+@fast_cpu_products()
 def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fabric, title: str) -> None:
     """Each process measures its own samples. When this returns, the store holds all that was asked for."""
     work = missing(model, requests, store)

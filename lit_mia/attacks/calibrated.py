@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
 from lit_mia.attacks.baselines import ANSWERS, TOKENS
@@ -19,6 +18,12 @@ REFERENCE_TOKENS = TOKENS._replace(role="references")
 def log_probability(_: Query, tokens: Reading) -> float:
     """Of the whole answer."""
     return float(tokens["log_p"].sum(dtype=float))
+
+
+def log_odds(_: Query, tokens: Reading) -> float:
+    """Of the whole answer. 1 - p is summed over where the first wrong token falls, which keeps its digits near 1."""
+    right_so_far = np.cumsum([0.0, *tokens["log_p"]])
+    return float(right_so_far[-1] - np.logaddexp.reduce(right_so_far[:-1] + tokens["log_rest"]))
 
 
 def by_reference(evidence: Evidence, need: Need, value: Callable[[Query, Reading], float]) -> list[np.ndarray]:
@@ -37,18 +42,19 @@ def balanced_weights(seen: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def expected_log_probabilities(evidence: Evidence) -> list[np.ndarray]:
-    """For each sample's questions, log((p_in + p_out) / 2)."""
-    references = by_reference(evidence, REFERENCE_TOKENS, log_probability)
-    return [
-        logsumexp(log_p, axis=0, b=balanced_weights(evidence.seen(sample))[:, None])
-        for sample, log_p in zip(evidence.samples, references, strict=True)
-    ]
+def expected(evidence: Evidence, value: Callable[[Query, Reading], float]) -> list[np.ndarray]:
+    """For each sample's questions, the value midway between the references that saw it and those that did not."""
+    references = by_reference(evidence, REFERENCE_TOKENS, value)
+    return [balanced_weights(evidence.seen(s)) @ rows for s, rows in zip(evidence.samples, references, strict=True)]
 
 
 @dataclass(kw_only=True)
 class Calibrated(Attack):
-    """The sum over questions of log p - log((p_in + p_out) / 2): RMIA's ratio (Zarifzadeh et al. 2024)."""
+    """The sum over questions of o - (o_in + o_out) / 2, where o is the log-odds of the whole answer.
+
+    The references follow RMIA (Zarifzadeh et al. 2024) and the log-odds LiRA (Carlini et al. 2022). The median
+    difference is taken off, so that a target surer than its references does not favour documents with many questions.
+    """
 
     usual_name = "calibrated"
 
@@ -56,8 +62,10 @@ class Calibrated(Attack):
         return [TOKENS, REFERENCE_TOKENS]
 
     def score(self, evidence: Evidence) -> Scores:
-        pairs = zip(evidence.values(TOKENS, log_probability), expected_log_probabilities(evidence), strict=True)
-        return ranked(np.array([(target - expected).sum() for target, expected in pairs]))
+        pairs = zip(evidence.values(TOKENS, log_odds), expected(evidence, log_odds), strict=True)
+        gains = [target - references for target, references in pairs]
+        usual = np.nanmedian(np.concatenate(gains))
+        return ranked(np.array([(gain - usual).sum() for gain in gains]))
 
 
 @dataclass(kw_only=True)
@@ -71,8 +79,8 @@ class CalibratedAnswers(Attack):
 
     def score(self, evidence: Evidence) -> Scores:
         right = evidence.values(ANSWERS, lambda query, reading: is_right(reading["answer"], query.answers))
-        pairs = zip(right, expected_log_probabilities(evidence), strict=True)
-        return ranked(np.array([(target - np.exp(expected)).sum() for target, expected in pairs]))
+        chances = expected(evidence, lambda query, tokens: np.exp(log_probability(query, tokens)))
+        return ranked(np.array([(target - chance).sum() for target, chance in zip(right, chances, strict=True)]))
 
 
 def error_zone_share(gains: np.ndarray) -> float:

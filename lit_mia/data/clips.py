@@ -108,4 +108,4 @@ def _open(path: Path) -> Any:
     import av
 
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
-    return av.open(str(path.absolute()), container_options=options, metadata_errors="ignore")
+    return av.open(str(path.absolute()), container_options=options)

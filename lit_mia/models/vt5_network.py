@@ -57,6 +57,11 @@ class VisualEmbedding(nn.Module):
         return self
 
 
+def _heads_first(_: nn.Module, __: Any, bias: Tensor) -> Tensor:
+    """Lay the position bias out as attention reads it. Otherwise every layer copies it, a quarter of a CPU's time."""
+    return bias.permute(2, 0, 1).contiguous().permute(1, 2, 0)
+
+
 class VT5Network(nn.Module):
     def __init__(self, language: Any, vision: Any) -> None:
         super().__init__()
@@ -64,6 +69,7 @@ class VT5Network(nn.Module):
         torch.manual_seed(0)  # the same two parts must always give the same base model
         self.spatial_embedding = SpatialEmbedding(language.config.d_model, language.config.dropout_rate)
         self.visual_embedding = VisualEmbedding(vision, language.config.d_model)
+        language.encoder.block[0].layer[0].SelfAttention.relative_attention_bias.register_forward_hook(_heads_first)
 
     @classmethod
     def from_parts(cls, language: str, vision: str) -> Self:

@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.memory import garbage_collection_cuda
 
 from lit_mia.data.batches import ordered_loader
 from lit_mia.errors import InputError
+from lit_mia.models.cpu_products import fast_cpu_products
 from lit_mia.progress import progress
 from lit_mia.sample import Sample
 from lit_mia.training.finetune import FineTune
@@ -27,6 +28,7 @@ def module_for(recipe: Recipe) -> type[FineTune]:
     return PrivateFineTune if recipe.privacy else FineTune
 
 
+@fast_cpu_products()
 def fit(
     new_module: Callable[[], FineTune],
     batch_size: int,

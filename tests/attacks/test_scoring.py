@@ -6,7 +6,7 @@ import torch
 
 from lit_mia.attacks.base import Evidence
 from lit_mia.attacks.baselines import LossTA, ScoreTA, ScoreUAAll
-from lit_mia.attacks.calibrated import EZMIA, CalibratedAnswers
+from lit_mia.attacks.calibrated import EZMIA, Calibrated, CalibratedAnswers, log_odds
 from lit_mia.attacks.docmia import FL, IG
 from lit_mia.attacks.redaction import Redaction
 from lit_mia.attacks.tokens import MaxRenyi, MinK, MinKPlusPlus, Zlib
@@ -84,6 +84,21 @@ def test_a_non_finite_loss_is_the_least_member_like_and_is_reported():
         assert np.isfinite(scores.values).all()
         assert scores.values[0] < scores.values[1]
         assert "1 documents had a non-finite" in scores.notes[0]
+
+
+def test_log_odds_are_those_of_the_whole_answer_also_near_certainty():
+    assert log_odds(None, tokens(0.5, 0.4)) == pytest.approx(np.log(0.2 / 0.8))
+    certain = token_statistics(torch.tensor([[200.0, 0.0]] * 2), torch.tensor([0, 0]))
+    assert log_odds(None, certain) == pytest.approx(200 - np.log(2))
+
+
+def test_calibrated_sets_the_target_against_the_middle_of_its_references():
+    saw, unseen = [tokens(0.9)] * 3, [tokens(0.1)] * 3
+    target = [tokens(0.9), tokens(0.5), tokens(0.1)]
+    scores = score(Calibrated(), target, [saw, unseen, unseen], [True, False, False])
+    assert scores.values == pytest.approx([np.log(9), 0, -np.log(9)])
+    less_sure = score(Calibrated(), target, [unseen, unseen], [True, False])
+    assert less_sure.values == pytest.approx(scores.values), "a shift that all questions share counts for nothing"
 
 
 def test_calibrated_answers_discounts_easy_questions():
