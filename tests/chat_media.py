@@ -24,7 +24,7 @@ def write_media(folder, kind, seed, seconds=None):
     else:
         with av.open(str(path), "w") as file:
             stream = file.add_stream("ffv1", rate=4, width=32, height=16 + 16 * (seed % 2))
-            for frame in random.integers(256, size=(8, stream.height, 32, 3), dtype=np.uint8):
+            for frame in random.integers(256, size=(8, stream.cctx.height, 32, 3), dtype=np.uint8):
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
             file.mux(stream.encode())
     return Media(kind, path)

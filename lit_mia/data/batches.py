@@ -10,6 +10,19 @@ from lit_mia.hashing import seed_for
 from lit_mia.sample import Sample
 
 
+class Batch:
+    """Not a list, because under FSDP Lightning would open one and try to convert the frozen samples in it."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._samples = samples
+
+    def __iter__(self) -> Iterator[Sample]:
+        return iter(self._samples)
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+
 class EpochOrder(Sampler[int]):
     """A shuffle that depends on the seed, the epoch and the ids alone, so resuming and row order change nothing."""
 
@@ -31,8 +44,8 @@ class EpochOrder(Sampler[int]):
 def training_loader(samples: Sequence[Sample], batch_size: int, seed: int) -> DataLoader:
     # Without a generator of its own, a loader draws from dropout's, and not at the same moments after a resume.
     order, generator = EpochOrder(samples, seed), torch.Generator()
-    return DataLoader(samples, batch_size, sampler=order, collate_fn=list, generator=generator)  # type: ignore[arg-type]
+    return DataLoader(samples, batch_size, sampler=order, collate_fn=Batch, generator=generator)  # type: ignore[arg-type]
 
 
 def ordered_loader(samples: Sequence[Sample], batch_size: int) -> DataLoader:
-    return DataLoader(samples, batch_size, collate_fn=list)  # type: ignore[arg-type]
+    return DataLoader(samples, batch_size, collate_fn=Batch)  # type: ignore[arg-type]

@@ -44,7 +44,7 @@ def load_video(media: Media, frames: int) -> np.ndarray:
     pictures = {}
     with _open(media.path) as container:
         stream = container.streams.video[0]
-        size = {"width": stream.width, "height": stream.height}
+        size = {"width": stream.cctx.width, "height": stream.cctx.height}
         for index, frame in enumerate(container.decode(stream)):
             if index in wanted:
                 pictures[index] = np.asarray(edited(frame.to_image(**size).rotate(frame.rotation, expand=True), media))
@@ -64,7 +64,7 @@ def clip_problem(path: Path, kind: MediaKind) -> str | None:
             streams = getattr(container.streams, kind)
             if not streams:
                 return f"holds no {kind}"
-            if kind == "video" and streams[0].width * streams[0].height > MAX_PIXELS:
+            if kind == "video" and streams[0].cctx.width * streams[0].cctx.height > MAX_PIXELS:
                 return TOO_LARGE
             if container.format.name == "wav" and _wav_is_short(path):
                 return "is cut short of the size in its header; copy it again"

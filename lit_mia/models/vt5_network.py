@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import load_file, save_model
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from lit_mia.errors import InputError
@@ -110,7 +110,10 @@ class VT5Network(nn.Module):
             "vt5": preprocessing | {"vision_config": vision_config}
         }
         (folder / "config.json").write_text(json.dumps(config, indent=2))
-        save_model(self, str(folder / "model.safetensors"))
+        # safetensors' `save_model` lists tied weights in a random order, which would change the fingerprint.
+        tied = dict(self.named_parameters(remove_duplicate=False)).keys() - dict(self.named_parameters())
+        weights = {name: weight.contiguous() for name, weight in self.state_dict().items() if name not in tied}
+        save_file(weights, folder / "model.safetensors")
 
 
 def _read_weights(folder: Path) -> dict[str, Tensor]:

@@ -144,11 +144,11 @@ def canaries_sentence(canaries: Results) -> str:
 
 
 def by_questions(results: Results) -> dict[str, list[str]]:
-    """Each attack's accuracy on members with 1, 2 and 3 questions. Empty if all members have equally many."""
+    """Each attack's accuracy on members with 1, 2 and 3 questions. Empty unless 5 members differ from the others."""
     rows = {}
     for name, attack in ranked(results).items():
         parts = attack["accuracy_by_questions"]
-        if name != BLIND and any(part["members"] < attack["members"] for part in parts.values()):
+        if name != BLIND and any(5 <= part["members"] <= attack["members"] - 5 for part in parts.values()):
             rows[name] = [
                 f"{percent(parts[count]['accuracy'])} of {parts[count]['members']:,}" if count in parts else MISSING
                 for count in "123"

@@ -11,7 +11,7 @@ from lightning.pytorch.strategies import FSDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from lit_mia.data.batches import training_loader
+from lit_mia.data.batches import Batch, training_loader
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import seed_for
 from lit_mia.metrics.anls import ANLS
@@ -80,7 +80,7 @@ class FineTune(LightningModule):
         """What this module needs of its Trainer."""
         return {"max_epochs": self.recipe.epochs, "precision": self.recipe.precision}
 
-    def transfer_batch_to_device(self, batch: list[Sample], device: torch.device, dataloader_idx: int) -> list[Sample]:
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         self.model.device = device  # the model makes its own tensors from the samples
         return batch
 
@@ -92,12 +92,12 @@ class FineTune(LightningModule):
     def on_train_epoch_start(self) -> None:
         torch.manual_seed(seed_for(self.recipe.seed, self.current_epoch, self.global_rank))  # dropout survives a resume
 
-    def document_losses(self, samples: list[Sample]) -> Tensor:
+    def document_losses(self, samples: Batch) -> Tensor:
         """For each document, the mean loss of its questions."""
         losses = self.model.losses([query for sample in samples for query in sample.queries])
         return torch.stack([own.mean() for own in losses.split([len(sample.queries) for sample in samples])])
 
-    def training_step(self, batch: list[Sample], batch_idx: int) -> Tensor:
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss = self.document_losses(batch).mean()
         if not loss.isfinite():
             ids = ", ".join(sample.id for sample in batch)
@@ -113,7 +113,7 @@ class FineTune(LightningModule):
         else:
             nn.utils.clip_grad_norm_(self.parameters(), limit)
 
-    def validation_step(self, batch: list[Sample], batch_idx: int) -> None:
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
         queries = [query for sample in batch for query in sample.queries]
         self.anls.update(self.model.answer(queries), [query.answers for query in queries])
 

@@ -1,4 +1,5 @@
 import io
+import wave
 
 import av
 import numpy as np
@@ -78,3 +79,13 @@ def test_wrong_kinds_and_long_recordings_are_refused(tmp_path):
 def test_a_playlist_is_not_followed(tmp_path):
     write(tmp_path / "other.wav", wav_bytes())
     assert "not audio" in problems("audio", write(tmp_path / "a.wav", "ffconcat version 1.0\nfile other.wav\n"))[0]
+
+
+def test_a_tag_that_is_not_utf_8_is_no_fault(tmp_path):
+    path = tmp_path / "tagged.wav"
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(bytes(3200))
+    body = path.read_bytes()[8:] + b"LIST\x10\0\0\0INFOINAM\x04\0\0\0\xe9\xff\xe9\0"
+    path.write_bytes(b"RIFF" + len(body).to_bytes(4, "little") + body)
+    assert len(load_audio(Media("audio", path), 16000)) == 1600

@@ -1,4 +1,5 @@
 import random
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,13 @@ def test_the_seed_decides_the_audit_and_validation_does_not():
     def audit(**settings):
         return Given(Source(texts(40)), members=10, **settings).split.membership
 
-    assert audit() == audit(validation=5, spare=5, unaudited_members=5) != audit(seed=1)
+    assert audit() == audit(validation=5, spare=5) != audit(seed=1)
+
+
+def test_auditing_fewer_members_keeps_the_training_set():
+    whole, part = (Given(Source(texts(40)), members=n, unaudited_members=10 - n).split for n in (10, 4))
+    assert part.training == whole.training
+    assert part.membership.items() < whole.membership.items()
 
 
 def test_counts_sample_each_class_and_other_members_are_still_trained_on():
@@ -68,10 +75,10 @@ def test_without_labels_or_counts_everything_is_audited_and_nothing_trained():
         data.train_dataloader()
 
 
-def test_batches_are_lists_of_samples():
+def test_batches_hold_samples():
     data = Given(labelled(), validation=3, batch_size=4)
-    assert sorted(ids(sum(data.train_dataloader(), []))) == ids(data.split.training)  # noqa: RUF017
-    assert list(data.val_dataloader()) == [data.split.validation]
+    assert sorted(ids(chain(*data.train_dataloader()))) == ids(data.split.training)
+    assert [list(batch) for batch in data.val_dataloader()] == [data.split.validation]
 
 
 def test_impossible_requests_are_refused(refusal):

@@ -1,7 +1,11 @@
+import os
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import torch
+from lightning.pytorch.strategies import FSDPStrategy
+from torch.distributed.fsdp import FullyShardedDataParallel
 
 from lit_mia.errors import InputError
 from lit_mia.experiment.workshop import Workshop
@@ -54,6 +58,27 @@ def test_training_lowers_the_loss_and_records_its_base(train, base, invoices, ch
 def test_training_on_a_gpu(train, base, invoices, strategy):
     model = train(hardware=Hardware("cuda", strategy=strategy))
     assert losses(model, invoices[:4]).mean() < losses(base, invoices[:4]).mean() - 0.1
+
+
+@pytest.mark.parametrize("changes", [{}, {"lora": Lora(), "rate": 0.03}], ids=["full", "lora"])
+def test_fsdp_trains_the_same_model_as_ddp(train, invoices, monkeypatch, changes):
+    """Lightning keeps FSDP to GPUs, so this wraps the module by hand. One process shards nothing."""
+
+    class OnCpu(FSDPStrategy):
+        def _setup_model(self, model):
+            return FullyShardedDataParallel(model, device_id=torch.device("cpu"), **self.kwargs)
+
+    def trained(name, strategy):
+        monkeypatch.setattr(fit, "_strategy", lambda _: strategy)
+        try:
+            with patch.dict(os.environ):
+                return train(replace(RECIPE, **changes), name)
+        finally:
+            torch.distributed.destroy_process_group()
+
+    monkeypatch.setattr(fit, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    plain, wrapped = trained("plain", "ddp_find_unused_parameters_true"), trained("wrapped", OnCpu())
+    assert torch.allclose(losses(wrapped, invoices), losses(plain, invoices), atol=1e-4)
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_whatever_the_order_of_rows(train, invoices, monkeypatch):

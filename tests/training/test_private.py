@@ -144,7 +144,7 @@ def test_a_run_resumes_from_its_own_file_and_states_what_it_spent(new_module, tm
 
     def run():
         make = lambda: new_module(epochs=3, batch_size=4, lora=Lora())  # noqa: E731
-        fitting.fit(make, notes(6), notes(1), tmp_path / "resume.ckpt", Hardware("cpu"), "private")
+        fitting.fit(make, 4, notes(6), notes(1), tmp_path / "resume.ckpt", Hardware("cpu"), "private")
 
     monkeypatch.setattr(PoissonBatches, "__iter__", crash_in_second_epoch)
     with pytest.raises(InterruptedError):

@@ -1,0 +1,21 @@
+import torch
+
+from lit_mia.models import cpu_products
+from lit_mia.models.cpu_products import fast_cpu_products
+
+
+def test_products_keep_single_precision_and_the_setting_is_restored():
+    left, right = torch.randn(2, 300, 300, generator=torch.Generator().manual_seed(0))
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    with fast_cpu_products():
+        product = left @ right
+    assert (product - left.double() @ right.double()).abs().max() < 1e-3, "bfloat16 would be off by 0.1"
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+def test_a_processor_that_would_round_keeps_the_usual_products(monkeypatch):
+    with torch.autocast("cpu"):
+        assert not cpu_products._products_keep_their_digits()
+    monkeypatch.setattr(cpu_products, "_products_keep_their_digits", lambda: False)
+    with fast_cpu_products():
+        assert torch.backends.mkldnn.matmul.fp32_precision != "bf16"
