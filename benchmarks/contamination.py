@@ -51,7 +51,7 @@ class Case:
 
 CASES = {
     "image": Case(60, 100, "strong"),
-    "text": Case(60, 100, "strong"),
+    "text": Case(50, 70, "strong"),
     "audio": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL]),
     "video": Case(110, 140, "full", "facebook/dinov2-small", [small.SMALL]),
     "transfer": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL, small.OTHER]),
@@ -97,7 +97,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         base=models[-1],
         model=str(options.out / f"{options.case}-{leak}-target"),
         train=recipe,
-        attacks=["loss_ta", "min_k_pp", "neighbourhood", "fimmia"],
+        attacks=["loss_ta", "min_k_pp", "neighbourhood", "fimmia", *(["calibrated"] if options.calibrated else [])],
         detector=detection,
         out=str(options.out / f"{options.case}-{leak}"),
         store=str(workshop.store.folder),
@@ -118,7 +118,7 @@ def _summary(results: Any) -> dict[str, Any]:
     return {
         **results["studies"]["fimmia"],
         "auc": {name: attack["auc"] for name, attack in attacks.items()},
-        "fimmia_auc_interval": attacks["fimmia"]["auc_interval"],
+        "auc_interval": {name: attack["auc_interval"] for name, attack in attacks.items()},
         "verdict": results["verdict"]["status"],
     }
 
@@ -134,6 +134,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--leak", choices=LEAKS)
     parser.add_argument("--paper-detector", action="store_true", help="also train the detector as the paper does")
+    parser.add_argument("--calibrated", action="store_true", help="also run that attack, which trains two references")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--smoke", action="store_true", help="a few items and one epoch, to show that it runs")
     start = time.perf_counter()

@@ -10,8 +10,8 @@ data:
 proxy:
   base:
     class_path: lit_mia.models.vt5.VT5
-    init_args: {path: google-t5/t5-small, vision: facebook/dinov2-small}
-  recipe: {epochs: 5, rate: 1e-3, batch_size: 2, stop_loss: 0.01}
+    init_args: {path: google-t5/t5-small, vision: facebook/dinov2-small, image_size: 56}
+  recipe: {epochs: 5, rate: 1e-3, batch_size: 1, stop_loss: 0.01}
 attacks:
   - score_ta
   - score_ua

@@ -1,9 +1,14 @@
 """Float32 matrix products through oneDNN, which on recent AMD CPUs is twice as fast as torch's usual MKL."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+# oneDNN keeps code for its last 1,024 shapes. Texts vary in length, so in training that grows to tens of gigabytes.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "24")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "24")
 
 
 @contextmanager

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import torch
 
 from lit_mia.models import cpu_products
@@ -19,3 +22,17 @@ def test_a_processor_that_would_round_keeps_the_usual_products(monkeypatch):
     monkeypatch.setattr(cpu_products, "_products_keep_their_digits", lambda: False)
     with fast_cpu_products():
         assert torch.backends.mkldnn.matmul.fp32_precision != "bf16"
+
+
+def test_memory_does_not_grow_with_the_number_of_shapes():
+    script = """
+import resource, torch
+from lit_mia.models.cpu_products import fast_cpu_products
+layer, peaks = torch.nn.Linear(256, 256), []
+with fast_cpu_products():
+    for rows in range(500, 100, -1):
+        layer(torch.ones(rows, 256, requires_grad=True)).sum().backward()
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(peaks[-1] / peaks[40])
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script])) < 1.1
