@@ -51,7 +51,7 @@ class Case:
 
 CASES = {
     "image": Case(60, 100, "strong"),
-    "text": Case(50, 70, "strong"),
+    "text": Case(40, 60, "strong"),
     "audio": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL]),
     "video": Case(110, 140, "full", "facebook/dinov2-small", [small.SMALL]),
     "transfer": Case(110, 140, "full", "openai/whisper-tiny", [small.SMALL, small.OTHER]),

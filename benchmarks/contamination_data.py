@@ -16,7 +16,7 @@ from lit_mia.store import written_whole
 
 Row = dict[str, Any]
 
-BOOK_WORDS = 64
+BOOK_WORDS = 32
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 TURNS = ("upright", "left", "inverted", "right")
 BASE_TAKES = 4
