@@ -16,6 +16,7 @@ import torch
 
 from benchmarks.full_size import short_documents, write_full_donut
 from benchmarks.timing import Options, record, timed
+from lit_mia.data.batches import Batch
 from lit_mia.data.sources import open_data
 from lit_mia.models.checkpoint import open_local
 from lit_mia.models.donut import Donut
@@ -44,7 +45,7 @@ class Steps:
 
     def plain(self, samples: list[Sample]) -> None:
         self.optimizer.zero_grad()
-        self.module.document_losses(samples).mean().backward()
+        self.module.document_losses(Batch(samples)).mean().backward()
         torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
         self.optimizer.step()
 
