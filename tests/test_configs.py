@@ -101,9 +101,9 @@ def test_it_passes_a_dry_run(config, small, tmp_path, monkeypatch, capsys):
         {"variants": {n: shrunk(own, small) for n, own in variants.items()}} if variants else shrunk(settings, small)
     )
     (tmp_path / "small.yaml").write_text(yaml.safe_dump({"extends": str(ROOT / config), **changes}))
-    for folder in (tmp_path / "checkpoints/pfl-vt5", tmp_path / "runs/sroie/target"):
-        folder.parent.mkdir(parents=True)
-        folder.symlink_to(small("vt5", STAND_INS))
+    trained = tmp_path / ("runs/sroie/target" if config.stem == "sroie-black-box" else "checkpoints/pfl-vt5")
+    trained.parent.mkdir(parents=True)
+    trained.symlink_to(small("vt5", STAND_INS))
     plans = []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
