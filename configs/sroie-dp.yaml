@@ -4,24 +4,20 @@ extends: sroie.yaml
 out: runs/sroie-dp
 data:
   init_args: {validation: 0} # private training has many short epochs, and chooses among none of them
-attacks:
-  - loss_ta
-  - calibrated
-  - {class_path: FL, init_args: {tau: 1e-4, subset: 100}}
+attacks: [loss_ta, fl, calibrated]
 question_limits: []
+# All three share one pair of references, trained as the target without DP is.
+references:
+  recipe: {epochs: 5, rate: 3e-4, batch_size: 2}
 variants:
   epsilon-8:
-    # A few noisy steps cannot learn to ignore a large, untrained view of the page.
-    base: &small-view
-      init_args: {image_size: 56}
     train: &private
-      epochs: 8
-      rate: 1e-2
-      batch_size: 40
+      epochs: 15
+      rate: 1.2e-2
+      batch_size: 50
       lora: {rank: 8, alpha: 16}
       privacy: {epsilon: 8}
   epsilon-32:
-    base: *small-view
     train:
       <<: *private
       privacy: {epsilon: 32}
