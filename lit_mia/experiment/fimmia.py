@@ -47,7 +47,7 @@ class Detection:
     own_loss: bool = True
     """Give it the losses' logarithms beside their difference. The paper does not."""
     held_out: float = 0.3
-    """The share of the spare samples that it does not train on. With controls, they set its threshold."""
+    """The share of the spare samples that it does not train on. With controls, they bound its threshold."""
     false_alarms: float = 0.05
     """The share of those that may be flagged under a model that did not see them."""
     base: str | LocalModel | None = None

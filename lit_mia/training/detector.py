@@ -181,18 +181,17 @@ class DetectorTraining(LightningModule):
             return
         detector = self.detector.cpu().eval()
         if detector.card.controls:
-            unseen = [
-                max(
-                    detector.score(rows)
-                    for rows, seen in zip(self.data.rows(item), item.seen_by, strict=True)
-                    if not seen
-                )
-                for item in self.data.items(held_out=True)
-            ]
-            detector.card.threshold = max(0.5, alarm_threshold(unseen, self.false_alarms))
+            # The held-out items give the guarantee. They are few and may all be hard, so the others may raise it.
+            parts = (self._unseen_scores(held_out) for held_out in (True, False))
+            detector.card.threshold = max(0.5, *(alarm_threshold(scores, self.false_alarms) for scores in parts))
         with written_whole(self.out) as draft:
             detector.save(draft)
             self.data.index.write(draft / INDEX)
+
+    def _unseen_scores(self, held_out: bool) -> list[float]:
+        """Each item's highest score under a model that did not see it."""
+        by_item = (zip(self.data.rows(item), item.seen_by, strict=True) for item in self.data.items(held_out))
+        return [max(self.detector.score(rows) for rows, seen in pairs if not seen) for pairs in by_item]
 
 
 def alarm_threshold(scores: Sequence[float], rate: float) -> float:

@@ -53,6 +53,15 @@ def test_a_detector_trained_with_controls_flags_the_leaked_model_alone(tmp_path)
     ]
 
 
+def test_easy_training_items_raise_a_threshold_that_hard_held_out_items_would_leave_low(tmp_path):
+    data, random = write_index(tmp_path, 24), np.random.default_rng(1)
+    easy = data.items(held_out=False)[:4]
+    for item in easy:
+        Store(data.index.store).write("control", item.keys[0], readings(random, "leaked")[0])
+    detector = train(data, tmp_path / "out")
+    assert 0.5 < max(detector.score(data.rows(item)[-1]) for item in easy) <= detector.card.threshold
+
+
 def test_the_normalisation_is_over_the_training_rows_of_all_models(tmp_path):
     data = write_index(tmp_path, 8)
     rows = torch.cat([rows.losses for rows, _ in data.train_dataloader()])
