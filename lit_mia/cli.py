@@ -1,6 +1,7 @@
 """The `lit-mia` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import gc
 import json
 import logging
 import os
@@ -171,8 +172,17 @@ def _quieten() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    import lightning  # noqa: F401  # it sets its log levels on import
-
+    _import_lightning()  # it sets its log levels on import
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
+
+
+def _import_lightning() -> None:
+    """The libraries' objects live until exit. Searching them for garbage would add seconds to every command."""
+    if "lightning" not in sys.modules:
+        gc.disable()
+        import lightning  # noqa: F401
+
+        gc.freeze()
+        gc.enable()

@@ -31,10 +31,10 @@ def train_target(plan: Plan, workshop: Workshop) -> Model:
 
 
 def cast_for(target: Model, plan: Plan, workshop: Workshop) -> Cast:
-    """Measure the target, and train the other models that the attacks need."""
+    """Measure the target; then train and measure the other models that the attacks need."""
     experiment = plan.experiment
     workshop.measure_requests(target, plan.target_requests, "the target")
-    cast = Cast({"target": [target]})
+    cast = Cast({})
     if plan.uses("references") and plan.own_references:
         cast.models["references"] = list(plan.own_references)
         cast.seen_by_references = {sample.id: [False] * len(plan.own_references) for sample in plan.samples}
@@ -51,6 +51,8 @@ def cast_for(target: Model, plan: Plan, workshop: Workshop) -> Cast:
             plan.proxy_base, query_set, recipe, "Training the proxy", module=module, variant=curve
         )
         cast.models["proxy"] = [proxy]
+    workshop.measure_for(plan.selection.attacks, cast, plan.samples)
+    cast.models["target"] = [target]
     return cast
 
 

@@ -103,7 +103,6 @@ def _investigate(plan: Plan, workshop: Workshop) -> Findings:
         plan.detector.train(plan.samples, workshop)
     target = train_target(plan, workshop)
     cast = cast_for(target, plan, workshop)
-    workshop.measure_for(selection.attacks, cast, plan.samples)
     curves = {
         "question_limit": _question_limits(plan, cast, workshop),
         "proxy_training": _proxy_curve(plan, cast, workshop),
