@@ -1,6 +1,7 @@
 """The `lit-mia` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import atexit
 import gc
 import json
 import logging
@@ -179,10 +180,11 @@ def _quieten() -> None:
 
 
 def _import_lightning() -> None:
-    """The libraries' objects live until exit. Searching them for garbage would add seconds to every command."""
+    """The libraries' objects live until exit. Searching them for garbage would slow every command."""
     if "lightning" not in sys.modules:
         gc.disable()
         import lightning  # noqa: F401
 
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or else extension modules report leaks
