@@ -1,8 +1,6 @@
 """The `lit-mia` command. Heavy imports wait until a command needs them."""
 
 import argparse
-import atexit
-import gc
 import json
 import logging
 import os
@@ -173,18 +171,8 @@ def _quieten() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _import_lightning()  # it sets its log levels on import
+    import lightning  # noqa: F401  # it sets its log levels on import
+
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
-
-
-def _import_lightning() -> None:
-    """The libraries' objects live until exit. Searching them for garbage would slow every command."""
-    if "lightning" not in sys.modules:
-        gc.disable()
-        import lightning  # noqa: F401
-
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.unfreeze)  # or else extension modules report leaks
