@@ -18,14 +18,14 @@ from benchmarks import contamination_data as data
 from benchmarks import contamination_models as small
 from lit_mia.data.files import Files
 from lit_mia.experiment.config import Experiment
-from lit_mia.experiment.fimmia import Detection
 from lit_mia.experiment.run import run
-from lit_mia.experiment.workshop import Workshop
 from lit_mia.models.chat import Chat
-from lit_mia.models.chat_kinds import MULTIMODAL
+from lit_mia.models.chat.architectures import MULTIMODAL
 from lit_mia.models.local import LocalModel
-from lit_mia.signals.neighbours import Neighbours
+from lit_mia.runner import Runner
+from lit_mia.signals.neighbours.texts import Neighbours
 from lit_mia.store import Store
+from lit_mia.studies.fimmia import Detection
 from lit_mia.training.recipe import Lora, Recipe
 
 SMOLVLM, DISTILGPT2 = "HuggingFaceTB/SmolVLM-256M-Instruct", "distilbert/distilgpt2"
@@ -58,7 +58,7 @@ CASES = {
 }
 
 
-def prepare(options: argparse.Namespace, workshop: Workshop) -> tuple[list[data.Row], list[LocalModel]]:
+def prepare(options: argparse.Namespace, runner: Runner) -> tuple[list[data.Row], list[LocalModel]]:
     """The items, and the clean models: the detector's first, the target's last."""
     case = CASES[options.case]
     named: list[LocalModel] = [_untiled(Chat(name, frames=data.CLIP_FRAMES)) for name in options.model]
@@ -73,7 +73,7 @@ def prepare(options: argparse.Namespace, workshop: Workshop) -> tuple[list[data.
         early, later = data.spoken_digits(options.data)
     early, draws, tower = (early[::10], 2, options.tower) if options.smoke else (early, CODE_DRAWS, options.tower)
     models = named or [
-        small.trained_base(early, tower or case.tower, shape, draws, options.out / shape["model_type"], workshop)
+        small.trained_base(early, tower or case.tower, shape, draws, options.out / shape["model_type"], runner)
         for shape in case.shapes
     ]
     return [data.coded(item, f"audit {options.seed}") for item in later], models
@@ -88,8 +88,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     case, leak = CASES[options.case], options.leak or CASES[options.case].leak
     recipe = replace(LEAKS[leak], epochs=1) if options.smoke else LEAKS[leak]
     members, spare = (4, 6) if options.smoke else (case.members, case.spare)
-    workshop = Workshop(Store(options.out / "store"))
-    rows, models = prepare(options, workshop)
+    runner = Runner(Store(options.out / "store"))
+    rows, models = prepare(options, runner)
     items = Files(data.write_rows(options.out / "items.jsonl", rows), members=members, spare=spare, seed=options.seed)
     detection = Detection(Neighbours(options.filler), options.encoder, leaked=recipe, base=models[0])
     experiment = Experiment(
@@ -100,7 +100,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         attacks=["loss_ta", "min_k_pp", "neighbourhood", "fimmia", *(["calibrated"] if options.calibrated else [])],
         detector=detection,
         out=str(options.out / f"{options.case}-{leak}"),
-        store=str(workshop.store.folder),
+        store=str(runner.store.folder),
     )
     found = {"case": options.case, "members": members, "held_out": members, "spare": spare, "leak": asdict(recipe)}
     found |= _summary(run(experiment))
@@ -109,7 +109,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         papers = replace(detection, controls=False, own_loss=False, training=training)
         found["paper_detector"] = _summary(run(replace(experiment, detector=papers, out=f"{experiment.out}-paper")))
     if case.tower:
-        found["clean_label_accuracy"] = small.label_accuracy(models[-1], items.split.audited, workshop)
+        found["clean_label_accuracy"] = small.label_accuracy(models[-1], items.split.audited, runner)
     return found
 
 

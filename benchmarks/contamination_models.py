@@ -12,10 +12,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from benchmarks.contamination_data import CLIP_FRAMES, CLIP_SIDE, Row, coded, write_rows
 from lit_mia.data.files import Files
-from lit_mia.experiment.workshop import Workshop
 from lit_mia.models.chat import Chat
-from lit_mia.models.folders import local_folder
+from lit_mia.models.checkpoints.folders import local_folder
 from lit_mia.models.local import LocalModel
+from lit_mia.runner import Runner
 from lit_mia.sample import Sample
 from lit_mia.store import written_whole
 from lit_mia.training.recipe import Recipe
@@ -30,9 +30,7 @@ TEMPLATE = (
 )
 
 
-def trained_base(
-    items: Sequence[Row], tower: str, shape: Row, draws: int, folder: Path, workshop: Workshop
-) -> LocalModel:
+def trained_base(items: Sequence[Row], tower: str, shape: Row, draws: int, folder: Path, runner: Runner) -> LocalModel:
     """It meets each item with `draws` different codes, so it learns the labels, and that codes are random."""
     rows = [coded(item, draw) | {"id": f"{item['id']}-{draw}"} for item in items for draw in range(draws)]
     if not (folder / "untrained").exists():
@@ -43,16 +41,16 @@ def trained_base(
             )
     samples = Files(write_rows(folder / "training.jsonl", rows)).split.audited
     untrained, recipe = Chat(str(folder / "untrained"), frames=CLIP_FRAMES), Recipe(epochs=1, rate=2e-3, batch_size=16)
-    return workshop.train(untrained, samples, recipe, folder / "base", title="Teaching the base model its task")
+    return runner.train(untrained, samples, recipe, folder / "base", title="Teaching the base model its task")
 
 
-def label_accuracy(model: LocalModel, samples: Sequence[Sample], workshop: Workshop) -> dict[str, float]:
+def label_accuracy(model: LocalModel, samples: Sequence[Sample], runner: Runner) -> dict[str, float]:
     """With each item's own media, and with another's: a model that ignores them does as well on both."""
     own = [sample.queries[0] for sample in samples]
     order = np.random.default_rng(0).permutation(len(own))
     shuffled = [replace(query, media=own[other].media) for query, other in zip(own, order, strict=True)]
-    model.sights.store = workshop.store
-    model.to(workshop.fabric.device)
+    model.feature_cache.store = runner.store
+    model.to(runner.fabric.device)
 
     def accuracy(queries: list[Any]) -> float:
         answers = model.answer(queries)

@@ -14,10 +14,10 @@ from benchmarks.plain import plain_loss
 from benchmarks.timing import Options, record, timed
 from lit_mia.data.invoices import Invoices
 from lit_mia.data.sources import open_data
-from lit_mia.experiment.workshop import Workshop
-from lit_mia.models.checkpoint import open_local
 from lit_mia.models.donut import Donut
 from lit_mia.models.local import LocalModel
+from lit_mia.models.opening import open_local
+from lit_mia.runner import Runner
 from lit_mia.sample import Sample
 from lit_mia.store import Store
 from lit_mia.training.distil import Distil
@@ -57,8 +57,8 @@ def _against_plain_loop(
     recipe = Recipe(epochs=epochs, batch_size=1)
     _plain_training(base, samples[:1], replace(recipe, epochs=1), options.device, folder / "warm-up", limit=1)
     plain_seconds, _ = timed(lambda: _plain_training(base, samples, recipe, options.device, folder / "plain"))
-    workshop = Workshop(Store(folder / "store"), Hardware(options.device))
-    seconds, _ = timed(lambda: workshop.helper_model(base, samples, recipe, "Distilling", Distil))
+    runner = Runner(Store(folder / "store"), Hardware(options.device))
+    seconds, _ = timed(lambda: runner.helper_model(base, samples, recipe, "Distilling", Distil))
     return record(plain_seconds, seconds, family=base.family, documents=len(samples), epochs=epochs)
 
 

@@ -14,8 +14,9 @@ from lit_mia.data.media import load_image
 from lit_mia.data.sources import open_data
 from lit_mia.models.chat import Chat
 from lit_mia.sample import Query
-from lit_mia.signals.filler import FILL_TOKENS, Filler
-from lit_mia.signals.neighbours import Neighbours, distinct_losses
+from lit_mia.signals.neighbours.losses import distinct_losses
+from lit_mia.signals.neighbours.mask_filler import FILL_TOKENS, MaskFiller
+from lit_mia.signals.neighbours.texts import Neighbours
 
 SMOLVLM, T5 = "HuggingFaceTB/SmolVLM-256M-Instruct", "google-t5/t5-small"
 INSTRUCTION = (
@@ -41,7 +42,7 @@ def neighbour_losses(options: Options) -> dict[str, Any]:
         queries = _queries(options, 1 if options.quick else 8, folder)
         families = [
             [query, *(replace(query, prompt=text) for text in texts)]
-            for query, texts in zip(queries, neighbours.texts(queries, Filler(T5, device)), strict=True)
+            for query, texts in zip(queries, neighbours.texts(queries, MaskFiller(T5, device)), strict=True)
         ]
         everything = [query for family in families for query in family]
         _plain_loss(model, queries[0])  # loads the weights
@@ -68,7 +69,7 @@ def _plain_loss(model: Chat, query: Query) -> float:
 
 def neighbour_texts(options: Options) -> dict[str, Any]:
     """Against one call of `generate` for each mask. The fills need not agree: that loop sees the other words."""
-    filler, neighbours = Filler(options.model or T5, torch.device(options.device)), Neighbours()
+    filler, neighbours = MaskFiller(options.model or T5, torch.device(options.device)), Neighbours()
     with tempfile.TemporaryDirectory() as folder:
         queries = _queries(options, 6 if options.quick else 32, folder)
     neighbours.texts(queries[:1], filler)
@@ -77,7 +78,7 @@ def neighbour_texts(options: Options) -> dict[str, Any]:
     return record(baseline, seconds, items=len(queries), masks=masks)
 
 
-def _fill_one_at_a_time(neighbours: Neighbours, queries: Sequence[Query], filler: Filler) -> int:
+def _fill_one_at_a_time(neighbours: Neighbours, queries: Sequence[Query], filler: MaskFiller) -> int:
     masks = 0
     for query in queries:
         for number in range(neighbours.per_method):

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -24,8 +24,8 @@ from lit_mia.attacks.base import Attack
 from lit_mia.attacks.docmia import FL, IG
 from lit_mia.data.invoices import Invoices
 from lit_mia.metrics.text import is_right
-from lit_mia.models.checkpoint import open_local
 from lit_mia.models.donut import TASK_TOKENS, Donut
+from lit_mia.models.opening import open_local
 from lit_mia.sample import Media, Query
 from lit_mia.training.recipe import Recipe
 
@@ -64,13 +64,11 @@ SMOKE = Size(invoices=12, epochs=2, max_steps=2, tuning_invoices=12, rates=(1e-2
 class KeepingPages(Donut):
     """Processes each page once. For so small a model, that would otherwise take longer than training."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._pages: dict[tuple[Media, ...], Tensor] = {}
+    _pages: ClassVar[dict[tuple[Media, ...], Tensor]] = {}
 
-    def pixels(self, query: Query) -> Tensor:
+    def preprocess(self, query: Query) -> Tensor:
         if query.media not in self._pages:
-            self._pages[query.media] = super().pixels(query)
+            self._pages[query.media] = super().preprocess(query)
         return self._pages[query.media]
 
 
@@ -90,6 +88,7 @@ def audited(out: Path, size: Size, seed: int, attacks: Sequence[str | Attack]) -
         out=folder,
         seed=seed,
     )
+    assert results
     return results["attacks"], data
 
 

@@ -96,7 +96,7 @@ def _with_lora(network: Any, layer: str, probe: Probe, seed: int) -> list[Tensor
 def plain_probe(model: Any, query: Query, probe: Probe) -> Outcome:
     """The paper's loop: a new copy of the model, then a full generate and a full forward pass at every step."""
     probe = probe.for_model(model)
-    assert probe.rate is not None and probe.tau is not None
+    assert probe.rate is not None and isinstance(probe.tau, float)
     network = copy.deepcopy(model.network).requires_grad_(False)
     pixels, layer = model.pixels(query)[None], model.layers.get(probe.layer, probe.layer)
     if probe.moves == "lora":

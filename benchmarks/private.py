@@ -18,17 +18,17 @@ from benchmarks.full_size import short_documents, write_full_donut
 from benchmarks.timing import Options, record, timed
 from lit_mia.data.batches import Batch
 from lit_mia.data.sources import open_data
-from lit_mia.models.checkpoint import open_local
 from lit_mia.models.donut import Donut
 from lit_mia.models.local import LocalModel
+from lit_mia.models.opening import open_local
 from lit_mia.models.vt5 import VT5
 from lit_mia.sample import Sample
 from lit_mia.store import Store
 from lit_mia.training import optimisers
 from lit_mia.training.finetune import FineTune
-from lit_mia.training.private_batches import Unit
-from lit_mia.training.private_gradients import UnitGradients
-from lit_mia.training.private_optimizer import UnitOptimizer
+from lit_mia.training.private.batches import Unit
+from lit_mia.training.private.gradients import UnitGradients
+from lit_mia.training.private.optimizer import UnitOptimizer
 from lit_mia.training.recipe import Lora, Recipe
 
 VT5_BATCH = 16
@@ -64,7 +64,7 @@ def dp_step(options: Options) -> dict[str, Any]:
         folder = Path(name)
         samples = open_data(options.data).split.audited if options.data else short_documents(folder, VT5_BATCH)
         vt5 = given if isinstance(given, VT5) else VT5("google-t5/t5-small", image_size=None if on_gpu else 56)
-        vt5.sights.store = Store(folder / "store")
+        vt5.feature_cache.store = Store(folder / "store")
         cost = {
             how: against_plain(Steps(vt5, lora, options.device), samples[:VT5_BATCH], repeats)
             for how, lora in (("lora", Lora()), ("full", None))

@@ -18,10 +18,10 @@ from benchmarks.timing import Options, record, timed
 from lit_mia.data.sources import open_data
 from lit_mia.experiment.loading import shipped_configs
 from lit_mia.measure import measure
-from lit_mia.models.checkpoint import open_local
 from lit_mia.models.local import LocalModel
+from lit_mia.models.opening import open_local
 from lit_mia.sample import Query, Sample
-from lit_mia.signals.base import Shelf
+from lit_mia.signals.base import Cache
 from lit_mia.signals.probe.signal import Probe
 from lit_mia.store import Store
 
@@ -57,11 +57,11 @@ def fast_probe(model: LocalModel, samples: Sequence[Sample], probe: Probe, devic
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder)
         measure(model, [(probe, samples)], store, Fabric(accelerator=device, devices=1), "Probing")
-        shelf = Shelf(store, model, probe)
-        readings = {query: shelf.required(query) for sample in samples for query in sample.queries}
+        cache = Cache(store, model, probe)
+        measurements = {query: cache.required(query) for sample in samples for query in sample.queries}
     return {
         query: Outcome(float(steps["distance"][-1]), len(steps["loss"]) - 1, float(steps["utility"].mean()))
-        for query, steps in readings.items()
+        for query, steps in measurements.items()
     }
 
 

@@ -10,7 +10,7 @@ import json
 from benchmarks.plain import Outcome, plain_probe
 from benchmarks.probe import PAPER_TAU, fast_probe
 from lit_mia.data.sources import open_data
-from lit_mia.models.checkpoint import open_local
+from lit_mia.models.opening import open_local
 from lit_mia.sample import Query
 from lit_mia.signals.probe.signal import Probe
 

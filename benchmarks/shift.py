@@ -9,13 +9,15 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from lit_mia.data.copies import copy_groups
 from lit_mia.data.splits import halves
 from lit_mia.evaluation.blind import blind_scores
 from lit_mia.evaluation.findings import Findings
-from lit_mia.evaluation.results import evaluate
+from lit_mia.evaluation.shift import blind_shift
 from lit_mia.sample import Media, Question, Sample
 from lit_mia.store import Store
 
@@ -37,13 +39,11 @@ def digits(folder: Path) -> tuple[list[Sample], dict[str, bool]]:
     return samples, {sample.id: sample.group in members for sample in samples}
 
 
-def measure(samples: Sequence[Sample], membership: Mapping[str, bool], store: Store) -> dict[str, float]:
-    start = time.process_time()
-    scores = blind_scores(samples, membership, store, by_group=False, seed=0)
-    seconds = time.process_time() - start
-    if scores is None:
+def measure(samples: Sequence[Sample], membership: Mapping[str, bool], store: Store) -> dict[str, Any]:
+    sides, start = Findings(samples, membership, {}, copy_groups=copy_groups(samples)).labelled, time.process_time()
+    if (shift := blind_shift(sides, blind_scores(samples, sides, store))) is None:
         raise SystemExit("Too few labelled samples.")
-    return {**evaluate(Findings(samples, membership, {"blind": scores}))["shift"], "cpu_seconds": seconds}
+    return {**shift, "cpu_seconds": time.process_time() - start}
 
 
 def main() -> None:

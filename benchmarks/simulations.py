@@ -13,13 +13,18 @@ import numpy as np
 from scipy.stats import norm
 
 from lit_mia.attacks.base import Scores
+from lit_mia.catalog import BLIND
 from lit_mia.evaluation.blind import blind_scores
-from lit_mia.evaluation.cohort import Cohort
+from lit_mia.evaluation.checks import run_checks
+from lit_mia.evaluation.evaluation_set import EvaluationSet
 from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.metrics import attack_metrics
+from lit_mia.evaluation.outcome import Outcome
 from lit_mia.evaluation.paired import Split, compare_attacks
+from lit_mia.evaluation.shift import blind_shift
 from lit_mia.evaluation.suspects import FDR, suspect_columns
-from lit_mia.evaluation.verdict import BLIND, decide, detect_shift
+from lit_mia.evaluation.verdict import decide
+from lit_mia.evaluation.worst_case import worst_case
 from lit_mia.sample import Question, Sample
 from lit_mia.store import Store
 
@@ -38,25 +43,40 @@ class World:
     """Round the scores to whole numbers, which leaves about six values."""
     group_size: int = 1
     shift_auc: float = 0.5
-    """What the data alone gives to every attack and to the blind baseline."""
+    """What the data alone gives to every attack."""
+    blind_auc: float | None = None
+    """What it gives to the blind baseline; by default the same."""
+    control: float | None = None
+    """With a base model, the correlation between an attack's scores on it and on the target."""
+    control_auc: float | None = None
+    """What the data gives to the attacks on the base; by default as much as on the target."""
+    leaking: int = 1
+    """How many attacks see the leak."""
 
-    def scores(self, random: np.random.Generator, member: np.ndarray, auc: float) -> np.ndarray:
-        own = random.normal(size=len(member))
-        shared = random.normal(size=len(member) // self.group_size).repeat(self.group_size)
-        values = np.sqrt(1 - GROUP_SHARE) * own + np.sqrt(GROUP_SHARE) * shared + _distance(auc) * member
-        return values.round() if self.tied else values
+    def noise(self, random: np.random.Generator, count: int) -> np.ndarray:
+        shared = random.normal(size=count // self.group_size).repeat(self.group_size)
+        return np.sqrt(1 - GROUP_SHARE) * random.normal(size=count) + np.sqrt(GROUP_SHARE) * shared
 
-    def audits(self, runs: int) -> Iterator[tuple[Findings, Cohort]]:
+    def scores(self, noise: np.ndarray, member: np.ndarray, auc: float) -> Scores:
+        values = noise + _distance(auc) * member
+        return Scores(values.round() if self.tied else values)
+
+    def audits(self, runs: int) -> Iterator[Findings]:
         member = np.arange(2 * self.per_class) < self.per_class
         samples = [Sample(f"{row:06}", (), group=str(row // self.group_size)) for row in range(len(member))]
         membership = {sample.id: bool(label) for sample, label in zip(samples, member, strict=True)}
-        aucs = {BLIND: self.shift_auc, **{str(number): self.shift_auc for number in range(self.attacks)}}
-        aucs["0"] = max(self.auc, self.shift_auc)
         for seed in range(runs):
             random = np.random.default_rng(seed)
-            scores = {name: Scores(self.scores(random, member, auc)) for name, auc in aucs.items()}
-            findings = Findings(samples, membership, scores, headline="0", by_group=self.group_size > 1, seed=seed)
-            yield findings, Cohort.of(member.tolist(), findings.groups, seed)
+            scores = {BLIND: self.scores(self.noise(random, len(member)), member, self.blind_auc or self.shift_auc)}
+            controls = {}
+            for number in range(self.attacks):
+                own, other = self.noise(random, len(member)), self.noise(random, len(member))
+                auc = max(self.auc, self.shift_auc) if number < self.leaking else self.shift_auc
+                scores[str(number)] = self.scores(own, member, auc)
+                if self.control is not None:
+                    mixed = self.control * own + np.sqrt(1 - self.control**2) * other
+                    controls[str(number)] = self.scores(mixed, member, self.control_auc or self.shift_auc)
+            yield Findings(samples, membership, scores, controls, headline="0", by_group=self.group_size > 1, seed=seed)
 
     def truth(self) -> dict[str, float]:
         """The first attack's figures on endless data. Its decision is a cut at 0.5."""
@@ -77,15 +97,29 @@ def _distance(auc: float) -> float:
 
 
 def verdicts(world: World, runs: int) -> Counter[str]:
-    return Counter(decide(found, cohort, detect_shift(found, cohort))["status"] for found, cohort in world.audits(runs))
+    return Counter(decide(outcome, run_checks(outcome))["status"] for outcome in map(Outcome, world.audits(runs)))
+
+
+def worst_case_coverage(world: World, runs: int) -> dict[str, float]:
+    """How often the intervals of `worst_case` hold the best attack's true figures, and how often the winner's own
+    do."""
+    truth, held = world.truth(), []
+    for findings in world.audits(runs):
+        worst = worst_case(Outcome(findings))
+        assert worst
+        own = attack_metrics(findings.labelled, findings.scores[worst["attack"]])["auc_interval"]
+        ends = [worst["auc_interval"], worst["tpr_at_fpr_interval"]["0.01"], own]
+        true = [truth["auc"], truth["0.01"], truth["auc"]]
+        held.append([low <= figure <= high for (low, high), figure in zip(ends, true, strict=True)])
+    return dict(zip(("auc", "0.01", "uncorrected_auc"), np.mean(held, axis=0).round(3).tolist(), strict=True))
 
 
 def coverage(world: World, runs: int) -> dict[str, float]:
     """How often each interval holds the true figure."""
     truth, held = world.truth(), []
-    for findings, cohort in replace(world, attacks=1).audits(runs):
+    for findings in replace(world, attacks=1).audits(runs):
         values = findings.scores["0"].values
-        metrics = attack_metrics(cohort, Scores(values, decisions=(values > 0.5)[None]))
+        metrics = attack_metrics(findings.labelled, Scores(values, decisions=(values > 0.5)[None]))
         ends = [metrics["tpr_at_fpr_interval"].get(name) or metrics[f"{name}_interval"] for name in truth]
         held.append([low <= true <= high for (low, high), true in zip(ends, truth.values(), strict=True)])
     return dict(zip(truth, np.mean(held, axis=0).round(3).tolist(), strict=True))
@@ -111,7 +145,7 @@ def discoveries(world: World, member_share: float, runs: int) -> dict[str, float
     known = {sample.id: False for sample in samples[100:]}
     false_shares, found = [], []
     for seed in range(runs):
-        scores = Scores(world.scores(np.random.default_rng(seed), member, world.auc))
+        scores = world.scores(world.noise(np.random.default_rng(seed), len(member)), member, world.auc)
         listed = suspect_columns(Findings(samples, known, {"0": scores}, headline="0"))["q_value"] <= FDR
         false_shares.append((listed & ~member).sum() / max(listed.sum(), 1))
         found.append((listed & member).sum())
@@ -126,10 +160,8 @@ def blind_p_values(runs: int, per_class: int = 100) -> np.ndarray:
         for seed in range(runs):
             words = np.random.default_rng(seed).zipf(1.3, (len(member), 30)).astype(str)
             samples = [Sample(f"{row:06}", (Question("", (" ".join(text),)),)) for row, text in enumerate(words)]
-            membership = {sample.id: bool(label) for sample, label in zip(samples, member, strict=True)}
-            scores = blind_scores(samples, membership, Store(folder), by_group=False, seed=seed)
-            assert scores is not None
-            shift = detect_shift(Findings(samples, membership, {BLIND: scores}), Cohort.of(member.tolist()))
+            sides = EvaluationSet.of(member.tolist(), seed=seed)
+            shift = blind_shift(sides, blind_scores(samples, sides, Store(folder)))
             assert shift is not None
             p_values.append(shift["p_value"])
     return np.array(p_values)
@@ -137,14 +169,22 @@ def blind_p_values(runs: int, per_class: int = 100) -> np.ndarray:
 
 def _verdicts() -> None:
     for label, world, runs in [
-        ("no leak", World(), 300),
-        ("no leak, ties", World(tied=True), 200),
-        ("no leak, groups of 5", World(group_size=5), 200),
-        ("no leak, a shift of AUC 0.7", World(shift_auc=0.7, attacks=4), 100),
-        ("AUC 0.6", World(0.6), 200),
-        ("AUC 0.6, ties", World(0.608, tied=True), 100),  # rounding takes the AUC down to 0.6
-        ("AUC 0.6, 300 + 300 groups of 2", World(0.6, 600, group_size=2), 50),
-        ("AUC 0.6, 60 + 60 groups of 5", World(0.6, group_size=5), 50),
+        ("no leak", World(control=0.5), 2000),
+        ("no leak, no base", World(), 2000),
+        ("no leak, ties", World(control=0.5, tied=True), 500),
+        ("no leak, groups of 5", World(control=0.5, group_size=5), 500),
+        ("shift: attacks 0.8, blind 0.7", World(shift_auc=0.8, blind_auc=0.7, control=0.5), 200),
+        ("the same, no base", World(shift_auc=0.8, blind_auc=0.7), 200),
+        ("the same, a base that sees none of it", World(shift_auc=0.8, blind_auc=0.7, control=0, control_auc=0.5), 200),
+        ("shift: attacks 0.8, blind 0.5", World(shift_auc=0.8, blind_auc=0.5, control=0.5), 200),
+        ("shift: attacks 0.52, blind 0.5", World(shift_auc=0.52, blind_auc=0.5, control=0.5), 1000),
+        ("shift: one attack 0.55, blind 0.5", World(shift_auc=0.55, blind_auc=0.5, control=0.5, attacks=1), 1000),
+        ("shift: attacks 0.8, blind 0.5, no base", World(shift_auc=0.8, blind_auc=0.5), 100),
+        ("AUC 0.6", World(0.6, control=0.5), 1000),
+        ("AUC 0.6, no base", World(0.6), 1000),
+        ("AUC 0.6, a base unrelated to the target", World(0.6, control=0), 500),
+        ("AUC 0.6, ties", World(0.608, control=0.5, tied=True), 300),  # rounding takes the AUC down to 0.6
+        ("AUC 0.6, 60 + 60 groups of 5", World(0.6, control=0.5, group_size=5), 100),
     ]:
         print(f"{label}: in {runs} runs {dict(verdicts(world, runs))}", flush=True)
 
@@ -161,6 +201,15 @@ def _intervals() -> None:
     print(f"paired difference: coverage in 200 runs {paired_coverage(200):.3f}")
 
 
+def _worst_case() -> None:
+    for label, world in [
+        ("16 attacks at chance", World()),
+        ("16 attacks of AUC 0.8", World(0.8, leaking=16)),
+        ("one of AUC 0.8", World(0.8)),
+    ]:
+        print(f"{label}: coverage in 300 runs {worst_case_coverage(world, 300)}", flush=True)
+
+
 def _suspects() -> None:
     for label, world, share in [
         ("no members", World(0.95), 0),
@@ -175,7 +224,13 @@ def _blind() -> None:
     print(f"blind, no shift: of 300 p-values, {np.sum(p_values <= 0.01)} <= 0.01, {np.sum(p_values <= 0.05)} <= 0.05")
 
 
-PARTS = {"verdicts": _verdicts, "intervals": _intervals, "suspects": _suspects, "blind": _blind}
+PARTS = {
+    "verdicts": _verdicts,
+    "intervals": _intervals,
+    "worst-case": _worst_case,
+    "suspects": _suspects,
+    "blind": _blind,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

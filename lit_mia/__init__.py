@@ -7,12 +7,15 @@ from lit_mia.errors import InputError
 
 if TYPE_CHECKING:
     from lit_mia.data.base import SampleDataModule
+    from lit_mia.evaluation.schema import Results
     from lit_mia.models.base import Model
 
 __all__ = ["InputError", "audit", "run"]
 
 
-def audit(model: "str | Path | Model | None", data: "str | Path | SampleDataModule", **settings: Any) -> Any:
+def audit(
+    model: "str | Path | Model | None", data: "str | Path | SampleDataModule", **settings: Any
+) -> "Results | None":
     """Audit a model, write the report, and return the contents of results.json.
 
     `settings` are the other fields of `lit_mia.experiment.config.Experiment`, such as `out`, `attacks` and `base`.
@@ -26,7 +29,7 @@ def audit(model: "str | Path | Model | None", data: "str | Path | SampleDataModu
     return run_experiment(Experiment(**given))
 
 
-def run(config: str | Path, *options: str) -> dict[str, Any]:
+def run(config: str | Path, *options: str) -> "dict[str, Results]":
     """Run a YAML file, with options as on the command line. Returns the results by variant, or under "" if none."""
     from lit_mia.experiment.loading import load
     from lit_mia.experiment.series import run_series

@@ -13,11 +13,11 @@ class Entry(NamedTuple):
 
 ATTACKS = {
     "score_ta": Entry("baselines.ScoreTA", "text", "mean NLS against a threshold"),
-    "score_ua": Entry("baselines.ScoreUA", "text", "two-means on mean NLS"),
-    "score_ua_all": Entry("baselines.ScoreUAAll", "text", "two-means on NLS, pooled four ways"),
+    "score_ua": Entry("baselines.ScoreUA", "text", "k-means on mean NLS"),
+    "score_ua_all": Entry("baselines.ScoreUAAll", "text", "k-means on NLS, pooled four ways"),
     "loss_ta": Entry("baselines.LossTA", "logits", "mean loss against a threshold"),
-    "score_loss_ua_all": Entry("baselines.ScoreLossUAAll", "logits", "two-means on NLS and loss"),
-    "gradient_ua": Entry("baselines.GradientUA", "weights", "two-means on NLS and the gradient's norm"),
+    "score_loss_ua_all": Entry("baselines.ScoreLossUAAll", "logits", "k-means on NLS and loss"),
+    "gradient_ua": Entry("baselines.GradientUA", "weights", "k-means on NLS and the gradient's norm"),
     "min_k": Entry("tokens.MinK", "logits", "the least likely tokens"),
     "min_k_pp": Entry("tokens.MinKPlusPlus", "logits", "the least likely tokens, standardised"),
     "max_renyi": Entry("tokens.MaxRenyi", "logits", "the largest entropies"),
@@ -34,6 +34,8 @@ ATTACKS = {
     "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),
 }
 BLIND = "blind"
+STRONGEST = {"text": "calibrated_answers", "logits": "calibrated", "weights": "calibrated"}
+"""By access, the attack without which finding nothing means little."""
 STRONGEST_FIRST = ("calibrated", "fimmia", "calibrated_answers", "min_k_pp", "loss_ta", "fl", "score_ta")
 
 MODELS = {

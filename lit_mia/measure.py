@@ -8,31 +8,31 @@ from lightning.pytorch.utilities.memory import garbage_collection_cuda
 
 from lit_mia.errors import InputError
 from lit_mia.models.base import Model
-from lit_mia.models.cpu_products import fast_cpu_products
+from lit_mia.models.cpu_matmul import fast_cpu_matmul
 from lit_mia.progress import progress
 from lit_mia.sample import Query, Sample
-from lit_mia.signals.base import Shelf, Signal
+from lit_mia.signals.base import Cache, Signal
 from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Store
 
 Request = tuple[Signal, Sequence[Sample]]
 
 
-def missing(model: Model, requests: Iterable[Request], store: Store) -> dict[Shelf, set[Query]]:
-    """What is left to measure, in the order to measure it. Requests for one shelf are merged."""
-    shelves: dict[str, Shelf] = {}
+def missing(model: Model, requests: Iterable[Request], store: Store) -> dict[Cache, set[Query]]:
+    """What is left to measure, in the order to measure it. Requests for one cache are merged."""
+    caches: dict[str, Cache] = {}
     wanted: dict[str, set[Query]] = {}
     for signal, samples in requests:
-        for shelf in (Shelf(store, model, each) for each in (*signal.inputs, signal)):
-            merged = shelves.setdefault(shelf.name, shelf)
-            merged.signal = merged.signal.covering(shelf.signal)
-            wanted.setdefault(shelf.name, set()).update(query for sample in samples for query in sample.queries)
-    ordered = sorted(shelves.values(), key=lambda shelf: (bool(shelf.signal.access), not shelf.signal.uses_gradients))
-    left = {shelf: {query for query in wanted[shelf.name] if shelf.read(query) is None} for shelf in ordered}
-    return {shelf: queries for shelf, queries in left.items() if queries}
+        for cache in (Cache(store, model, each) for each in (*signal.inputs, signal)):
+            merged = caches.setdefault(cache.name, cache)
+            merged.signal = merged.signal.covering(cache.signal)
+            wanted.setdefault(cache.name, set()).update(query for sample in samples for query in sample.queries)
+    ordered = sorted(caches.values(), key=lambda cache: (bool(cache.signal.access), not cache.signal.uses_gradients))
+    left = {cache: {query for query in wanted[cache.name] if cache.read(query) is None} for cache in ordered}
+    return {cache: queries for cache, queries in left.items() if queries}
 
 
-@fast_cpu_products()
+@fast_cpu_matmul()
 def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fabric, title: str) -> None:
     """Each process measures its own samples. When this returns, the store holds all that was asked for."""
     work = missing(model, requests, store)
@@ -45,15 +45,15 @@ def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fab
     model.to(fabric.device)
     total = sum(query.id in own_ids for wanted in work.values() for query in wanted)
     size = model.batch_size
-    with progress(title, total, "reading", shown=fabric.is_global_zero) as bar:
+    with progress(title, total, "item", shown=fabric.is_global_zero) as bar:
         while queries:
             batch = _next_batch(queries, size)
             try:
                 shared = SharedPass(model, store, fabric)
-                for shelf, wanted in work.items():
+                for cache, wanted in work.items():
                     asked = [query for query in batch if query in wanted]
-                    for query, reading in shelf.signal.measure(shared, asked) if asked else ():
-                        shelf.write(query, reading)
+                    for query, measurement in cache.signal.measure(shared, asked) if asked else ():
+                        cache.write(query, measurement)
                         wanted.remove(query)
                         bar.update()
             except torch.OutOfMemoryError as error:

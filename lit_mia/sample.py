@@ -71,6 +71,11 @@ class Query:
         """The answer that losses are taken on."""
         return self.answers[0]
 
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether it asks nothing, and its answer is a text that may have been trained on."""
+        return not self.prompt and not self.media
+
     @cached_property
     def digest(self) -> str:
         return digest(self.id, self.prompt, self.answers, self.options, _shown(self.media, self.ocr))

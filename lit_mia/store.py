@@ -13,7 +13,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-Reading = dict[str, Any]
+Measurement = dict[str, Any]
 """Named arrays, numbers and strings. Numbers come back as arrays with no dimensions."""
 
 FORMAT_VERSION = 1
@@ -21,16 +21,16 @@ _TEXT = ":text"
 
 
 class Store:
-    """Readings by shelf (a model and a signal's settings) and by key (a query's content)."""
+    """Measurements by cache (a model and a signal's settings) and by key (a query's content)."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._root = self.folder / f"v{FORMAT_VERSION}"
 
-    def read(self, shelf: str, key: str) -> Reading | None:
-        """The stored reading. One that is cut short counts as missing, and so is measured again."""
+    def read(self, cache: str, key: str) -> Measurement | None:
+        """The stored measurement. One that is cut short counts as missing, and so is measured again."""
         try:
-            arrays = load(self._root.joinpath(shelf, key).read_bytes())
+            arrays = load(self._root.joinpath(cache, key).read_bytes())
         except (FileNotFoundError, SafetensorError):
             return None
         return {
@@ -38,15 +38,18 @@ class Store:
             for name, array in arrays.items()
         }
 
-    def write(self, shelf: str, key: str, reading: Reading) -> None:
+    def holds(self, cache: str, key: str) -> bool:
+        return self._root.joinpath(cache, key).exists()
+
+    def write(self, cache: str, key: str, measurement: Measurement) -> None:
         arrays = {}
-        for name, value in reading.items():
+        for name, value in measurement.items():
             if isinstance(value, str):
                 arrays[name + _TEXT] = np.frombuffer(value.encode(), np.uint8)
             else:
                 arrays[name] = np.asarray(value, order="C")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds private text
-        with written_whole(self._root / shelf / key) as draft:
+        with written_whole(self._root / cache / key) as draft:
             draft.write_bytes(save(arrays))
 
     def model_folder(self, key: str) -> Path:

@@ -37,3 +37,15 @@ def invoices(invoices_file):
     from lit_mia.data.files import Files
 
     return Files(str(invoices_file)).split.audited
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    from tests.tiny_chat import write_causal
+
+    return write_causal(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def shared_store(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("store"))

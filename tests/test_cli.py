@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from lit_mia.models.local import LocalModel
 from lit_mia.models.vt5 import VT5
 from tests.runs import PROBE, assert_same_scores, read_results, read_scores, small_model, write_config
 
-ATTACKS = ["score_ta", "loss_ta", "gradient_ua", "min_k_pp", "calibrated", "calibrated_answers", PROBE]
+ATTACKS = ["score_ta", "loss_ta", "gradient_ua", "min_k_pp", "calibrated", "calibrated_answers", "redaction", PROBE]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,8 @@ def test_a_run_finds_the_leak_and_keeps_document_text_out_of_its_outputs(run, in
     assert results["attacks"]["loss_ta"]["auc"] == 1
     assert results["verdict"]["status"] == "leak"
     text = "".join((run / name).read_text() for name in ("report.html", "results.json", "scores.csv", "config.yaml"))
-    assert not any(sample.questions[1].answers[0] in text for sample in invoices)
+    words = set(re.findall(r"[\w.+/-]+", text))  # whole words, since any digits may occur within a figure
+    assert not any(sample.questions[1].answers[0] in words or sample.questions[1].text in text for sample in invoices)
 
 
 def test_the_written_config_runs_again_without_loading_a_model(run, tmp_path, monkeypatch):
@@ -127,6 +129,7 @@ def test_all_bad_input_is_listed_before_any_work(run, rewritten, tmp_path, capsy
         (["--attacks", '[{"class_path": "FL", "init_args": {"layer": "last_fc3"}}]'], "no layer `last_fc3`"),
         (["--attacks", "fl", "--answers_only", "true"], "describe a `proxy`"),
         (["--refrences.count", "4"], "refrences"),
+        (["--data", "other.jsonl"], "given twice"),
         (["--references.count", "3"], "pairs"),
         (["--hardware.accelerator", "abacus"], "abacus"),
         (["--model", "./no/such/folder"], "no such folder"),

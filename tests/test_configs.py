@@ -57,8 +57,8 @@ LAYOUTS = {
     r"\.jsonl$": write_own_file,
 }
 SMALL_COUNTS = {"members": 4, "non_members": 4, "validation": 2, "spare": 20, "unaudited_members": 2, "count": 16}
-PAPER_PROBES = {"vt5": (1e-6, 1e-5, 1.0), "donut": (1.0, 5.0, 1e-3), "pix2struct": (1e-4, 1e-3, 1e-3)}
-"""DocMIA's Table 7: τ for FL, τ for IG, and IG's rate."""
+PAPER_PROBES = {"vt5": (1e-6, 1e-5, 1.0), "donut": (1.0, 0.01, 1e-3), "pix2struct": (1e-4, 1e-3, 1e-3)}
+"""DocMIA's Table 7: τ for FL, τ for IG, and IG's rate. Donut's τ for IG is that of the authors' PFL script."""
 
 
 @pytest.fixture(scope="module")
@@ -107,23 +107,25 @@ def test_it_passes_a_dry_run(config, small, tmp_path, monkeypatch, capsys):
     plans = []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr("lit_mia.models.folders._from_hub", lambda name: small(name, STAND_INS))
+    monkeypatch.setattr("lit_mia.models.checkpoints.folders._from_hub", lambda name: small(name, STAND_INS))
     monkeypatch.setattr(series, "carry_out", lambda plan, run=series.carry_out: plans.append(plan) or run(plan))
 
     assert main(["run", "small.yaml", "--dry_run"]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out.count("Write to ") == len(plans) == max(1, len(variants))
     with (ROOT / "lit_mia/report/published.csv").open() as file:
         assert {plan.experiment.paper for plan in plans} <= {None, *(row["setting"] for row in csv.DictReader(file))}
+    assert all(plan.experiment.strict_answers for plan in plans if plan.experiment.paper)
     for plan in plans if "docmia" in config.parts else ():
         assert_the_papers_probes(plan)
 
 
 def assert_the_papers_probes(plan):
     """Only the attacks that are named for sweeping a setting may depart from the paper in it."""
-    model = plan.proxy_base or plan.target
+    model = plan.training("proxy").base if plan.training("proxy") else plan.audit.target
     layer_tau, pixel_tau, pixel_rate = PAPER_PROBES[model.family]
     probes = [attack for attack in plan.selection.attacks if isinstance(attack, ProbeAttack)]
     assert probes
+    assert not (plan.experiment.train and plan.experiment.train.weight_decay)
     for attack in probes:
         probe = attack.needs()[0].signal.for_model(model)
         assert "_tau_" in attack.name or probe.tau == (pixel_tau if isinstance(attack, IG) else layer_tau)

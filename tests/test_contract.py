@@ -12,10 +12,10 @@ from lit_mia.attacks.docmia import ProbeAttack
 from lit_mia.attacks.neighbourhood import Neighbourhood
 from lit_mia.catalog import ATTACKS, MODELS
 from lit_mia.data.files import Files
-from lit_mia.experiment.fimmia import Detection
 from lit_mia.experiment.selection import by_name
-from lit_mia.models.checkpoint import FAMILIES, open_local
-from lit_mia.signals.neighbours import Neighbours
+from lit_mia.models.opening import FAMILIES, open_local
+from lit_mia.signals.neighbours.texts import Neighbours
+from lit_mia.studies.fimmia import Detection
 from lit_mia.training.recipe import Hardware, Lora, Recipe
 from tests.tiny_chat import write_smolvlm
 from tests.tiny_documents import write_donut, write_pix2struct

@@ -71,7 +71,7 @@ def test_a_proxy_is_distilled_and_probed_on_two_processes(config, vt5_folder, tm
     black_box = write_config(tmp_path / "run.yaml", extends=config, answers_only=True, proxy=proxy, attacks=[PROBE])
     log = finish(([*COMMAND, "run", black_box, "--out", tmp_path / "two", "--hardware.devices=2"], {}))
     assert "9/9" in log, "each process takes three of the five samples in an epoch"
-    for shelf in tmp_path.glob("two/store/v1/probe-*"):
-        shelf.rename(shelf.with_name(f"old-{shelf.name}"))
+    for cache in tmp_path.glob("two/store/v1/probe-*"):
+        cache.rename(cache.with_name(f"old-{cache.name}"))
     assert main(["run", black_box, "--out", str(tmp_path / "one"), "--store", str(tmp_path / "two" / "store")]) == 0
     assert_same_scores(tmp_path / "one", tmp_path / "two")

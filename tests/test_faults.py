@@ -104,7 +104,7 @@ def test_a_second_run_on_one_folder_is_refused(config, tmp_path, capsys):
 def test_a_cached_hub_model_opens_with_no_network(monkeypatch):
     import socket
 
-    from lit_mia.models import folders
+    from lit_mia.models.checkpoints import folders
 
     online = folders.local_folder("facebook/dinov2-small")
     folders._from_hub.cache_clear()

@@ -7,7 +7,7 @@ from lightning.fabric import Fabric
 from lit_mia.errors import InputError
 from lit_mia.measure import measure, missing
 from lit_mia.models.vt5 import VT5
-from lit_mia.signals.base import Shelf
+from lit_mia.signals.base import Cache
 from lit_mia.signals.basic import Answers, GradientNorm, TokenStatistics
 from lit_mia.signals.probe.signal import Probe
 from lit_mia.store import Store
@@ -22,11 +22,11 @@ class Watched(VT5):
     room: int = 99
     encoded = 0
 
-    def encode(self, queries, sights):
+    def encode(self, queries, encoded_media):
         if len(queries) > self.room:
             raise torch.OutOfMemoryError
         self.encoded += len(queries)
-        return super().encode(queries, sights)
+        return super().encode(queries, encoded_media)
 
 
 def test_one_pass_feeds_every_signal_and_nothing_is_measured_twice(vt5_folder, invoices, tmp_path):
@@ -51,7 +51,7 @@ def test_the_gradient_norm_is_that_of_a_plain_backward_pass(vt5_folder, invoices
     query = invoices[0].queries[1]
     model.losses([query]).backward()
     expected = torch.cat([w.grad.flatten() for w in model.network.parameters() if w.grad is not None]).norm()
-    assert Shelf(store, model, GradientNorm()).required(query)["norm"] == pytest.approx(expected.item(), rel=1e-4)
+    assert Cache(store, model, GradientNorm()).required(query)["norm"] == pytest.approx(expected.item(), rel=1e-4)
 
 
 def test_running_out_of_memory_shrinks_the_batch(vt5_folder, invoices, tmp_path):

@@ -6,9 +6,9 @@ from lit_mia.store import Store, written_whole
 
 def test_arrays_numbers_and_text_come_back(tmp_path):
     table = np.arange(6.0).reshape(2, 3).T
-    Store(tmp_path).write("shelf", "key", {"table": table, "number": 0.5, "text": "naïve\0", "empty": ""})
-    reading = Store(tmp_path).read("shelf", "key")
-    assert (reading["table"].tolist(), reading["number"], reading["text"], reading["empty"]) == (
+    Store(tmp_path).write("cache", "key", {"table": table, "number": 0.5, "text": "naïve\0", "empty": ""})
+    measurement = Store(tmp_path).read("cache", "key")
+    assert (measurement["table"].tolist(), measurement["number"], measurement["text"], measurement["empty"]) == (
         table.tolist(),
         0.5,
         "naïve\0",
@@ -18,16 +18,16 @@ def test_arrays_numbers_and_text_come_back(tmp_path):
 
 def test_a_file_cut_at_any_length_counts_as_missing(tmp_path):
     store = Store(tmp_path)
-    store.write("shelf", "key", {"values": np.arange(4.0)})
+    store.write("cache", "key", {"values": np.arange(4.0)})
     (file,) = tmp_path.rglob("key")
     whole = file.read_bytes()
     for length in range(len(whole)):
         file.write_bytes(whole[:length])
-        assert store.read("shelf", "key") is None
+        assert store.read("cache", "key") is None
 
 
 def test_only_its_owner_can_open_a_new_store(tmp_path):
-    Store(tmp_path / "store").write("shelf", "key", {"answer": "private"})
+    Store(tmp_path / "store").write("cache", "key", {"answer": "private"})
     assert (tmp_path / "store").stat().st_mode & 0o077 == 0
 
 

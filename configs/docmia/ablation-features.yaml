@@ -3,16 +3,16 @@
 extends: parts/targets.yaml
 out: runs/docmia/ablation-features
 attacks:
-  - fl # all three features, pooled all four ways
+  - {class_path: FL, init_args: {tau: paper}} # all three features, pooled all four ways
   - loss_ta
   - gradient_ua
-  - {class_path: FL, init_args: {name: fl_utility, features: [utility], <<: &by_mean {poolings: [mean], ablation: true}}}
-  - {class_path: FL, init_args: {name: fl_distance, features: [distance], <<: *by_mean}}
-  - {class_path: FL, init_args: {name: fl_steps, features: [steps], <<: *by_mean}}
-  - {class_path: FL, init_args: {name: fl_distance_utility, features: [distance, utility], <<: *by_mean}}
-  - {class_path: FL, init_args: {name: fl_steps_utility, features: [steps, utility], <<: *by_mean}}
-  - {class_path: FL, init_args: {name: fl_distance_steps, features: [distance, steps], <<: *by_mean}}
-  - {class_path: FL, init_args: {name: fl_mean, poolings: [mean], ablation: true}}
-  - {class_path: FL, init_args: {name: fl_min, poolings: [min], ablation: true}}
-  - {class_path: FL, init_args: {name: fl_max, poolings: [max], ablation: true}}
-  - {class_path: FL, init_args: {name: fl_median, poolings: [median], ablation: true}}
+  - {class_path: FL, init_args: {name: fl_utility, tau: paper, features: [utility], <<: &by_mean {poolings: [mean], ablation: true}}}
+  - {class_path: FL, init_args: {name: fl_distance, tau: paper, features: [distance], <<: *by_mean}}
+  - {class_path: FL, init_args: {name: fl_steps, tau: paper, features: [steps], <<: *by_mean}}
+  - {class_path: FL, init_args: {name: fl_distance_utility, tau: paper, features: [distance, utility], <<: *by_mean}}
+  - {class_path: FL, init_args: {name: fl_steps_utility, tau: paper, features: [steps, utility], <<: *by_mean}}
+  - {class_path: FL, init_args: {name: fl_distance_steps, tau: paper, features: [distance, steps], <<: *by_mean}}
+  - {class_path: FL, init_args: {name: fl_mean, tau: paper, poolings: [mean], ablation: true}}
+  - {class_path: FL, init_args: {name: fl_min, tau: paper, poolings: [min], ablation: true}}
+  - {class_path: FL, init_args: {name: fl_max, tau: paper, poolings: [max], ablation: true}}
+  - {class_path: FL, init_args: {name: fl_median, tau: paper, poolings: [median], ablation: true}}

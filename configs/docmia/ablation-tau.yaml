@@ -2,7 +2,7 @@
 extends: parts/targets.yaml
 out: runs/docmia/ablation-tau
 attacks:
-  - fl
+  - {class_path: FL, init_args: {tau: paper}}
   - {class_path: FL, init_args: {name: fl_tau_1e-6, tau: 1e-6, ablation: true}}
   - {class_path: FL, init_args: {name: fl_tau_1e-5, tau: 1e-5, ablation: true}}
   - {class_path: FL, init_args: {name: fl_tau_1e-4, tau: 1e-4, ablation: true}}

@@ -1,18 +1,19 @@
-"""An attack turns stored readings into scores. It sees neither labels nor a live model."""
+"""An attack turns stored measurements into scores. It sees neither labels nor a live model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from lit_mia.errors import InputError
 from lit_mia.hashing import seed_for
-from lit_mia.models.base import Access
+from lit_mia.metrics.replies import Reply, read_reply
+from lit_mia.models.base import Access, Generation, Model
 from lit_mia.sample import Query, Sample
-from lit_mia.signals.base import Shelf, Signal
-from lit_mia.store import Reading
+from lit_mia.signals.base import Cache, Signal
+from lit_mia.store import Measurement
 
 Role = Literal["target", "proxy", "references"]
 
@@ -27,7 +28,7 @@ class Scores:
     """One attack's result, in the order of the samples that it was given."""
 
     values: np.ndarray
-    """Higher means member. NaN only for a sample outside the attack's subset."""
+    """Higher means member. NaN for a sample outside the attack's subset, or without a finite measurement."""
     decisions: np.ndarray | None = None
     """The attack's own verdicts, made without labels: booleans [clustering seeds, samples]."""
     notes: tuple[str, ...] = ()
@@ -36,6 +37,9 @@ class Scores:
     """Columns by sample, such as `distance_mean`, for plots."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further results as JSON values, with no document text."""
+
+    non_finite: int = 0
+    """How many samples have no finite measurement."""
 
     def spread(self, scored: Sequence[bool]) -> "Scores":
         """The scores of a subset, laid out over all samples."""
@@ -52,14 +56,22 @@ class Scores:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The stored readings that an attack asked for."""
+    """The stored measurements that an attack asked for."""
 
     samples: Sequence[Sample]
-    shelves: Callable[[Need], Sequence[Shelf]]
-    """One shelf for each model in the role."""
+    caches: Callable[[Need], Sequence[Cache]]
+    """One cache for each model in the role."""
     seen_by_references: Mapping[str, Sequence[bool]] = field(default_factory=dict)
     """By sample id, which references were trained on it."""
     seed: int = 0
+
+    strict_answers: bool = False
+    """Whether a reply must be the answer and nothing else."""
+
+    def reply(self, query: Query, given: Measurement) -> Reply:
+        """The answer within a measured reply."""
+        reply = read_reply(given["answer"], query, given.get("cause"))
+        return reply._replace(answer=given["answer"]) if self.strict_answers else reply
 
     def seen(self, sample: Sample) -> np.ndarray:
         return np.array(self.seen_by_references[sample.id], bool)
@@ -67,15 +79,15 @@ class Evidence:
     def unseen(self, sample: Sample) -> np.ndarray:
         return ~self.seen(sample)
 
-    def readings(self, need: Need, model: int = 0) -> Iterator[list[tuple[Query, Reading]]]:
-        """For each sample in turn, its queries with their readings."""
-        shelf = self.shelves(need)[model]
+    def measurements(self, need: Need, model: int = 0) -> Iterator[list[tuple[Query, Measurement]]]:
+        """For each sample in turn, its queries with their measurements."""
+        cache = self.caches(need)[model]
         for sample in self.samples:
-            yield [(query, shelf.required(query)) for query in sample.queries]
+            yield [(query, cache.required(query)) for query in sample.queries]
 
-    def values(self, need: Need, value: Callable[[Query, Reading], Any], model: int = 0) -> list[np.ndarray]:
+    def values(self, need: Need, value: Callable[[Query, Measurement], Any], model: int = 0) -> list[np.ndarray]:
         """For each sample, an array with a row for each question."""
-        return [np.array([value(*pair) for pair in pairs], float) for pairs in self.readings(need, model)]
+        return [np.array([value(*pair) for pair in pairs], float) for pairs in self.measurements(need, model)]
 
 
 @dataclass(kw_only=True)
@@ -90,6 +102,12 @@ class Attack(ABC):
     usual_name: ClassVar[str]
     needs_same_tokens: ClassVar[bool] = False
     """Whether it compares the target with references token by token."""
+    also_needs: ClassVar[type[Model]] = Model
+    """A capability of the target beyond those that its signals ask for."""
+    false_alarm_limit: ClassVar[float | None] = None
+    """If it flags more than this share of documents that a model never saw, it does not count."""
+    remedy: ClassVar[str] = ""
+    """How to run it on a target that lacks what it needs."""
 
     def __post_init__(self) -> None:
         self.name = self.name or self.usual_name
@@ -103,10 +121,18 @@ class Attack(ABC):
     def score(self, evidence: Evidence) -> Scores: ...
 
     @property
+    def capabilities(self) -> list[type[Model]]:
+        """What it takes of the target. A proxy is trained on the target's answers."""
+        of_role = {"proxy": Generation, "references": Model}
+        return [self.also_needs, *(of_role.get(need.role, need.signal.capability) for need in self.needs())]
+
+    @property
     def access(self) -> Access:
-        """The access to the target that it takes. A proxy is trained on the target's text."""
-        on_target = [need.signal.access for need in self.needs() if need.role == "target"]
-        return max(on_target, default=Access.TEXT)
+        return max(capability.level for capability in self.capabilities)
+
+    def fitted(self, *, has_proxy: bool, has_references: bool) -> Self:
+        """The attack with its open choices made."""
+        return self
 
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         """Why it cannot run on this kind of data, if it cannot."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
-from lit_mia.attacks.features import ALL_POOLINGS, above_mean, pool, two_means
+from lit_mia.attacks.features import ALL_POOLINGS, above_mean, k_means_scores, pool
 from lit_mia.metrics.text import nls
 from lit_mia.signals.basic import Answers, GradientNorm, TokenStatistics
 
@@ -14,11 +14,13 @@ MEMBER_LIKE = {"utility": 1, "loss": -1, "gradient": -1}
 
 
 def utilities(evidence: Evidence) -> list[np.ndarray]:
-    return evidence.values(ANSWERS, lambda query, reading: nls(reading["answer"], query.answers))
+    return evidence.values(
+        ANSWERS, lambda query, measurement: nls(evidence.reply(query, measurement).answer, query.answers)
+    )
 
 
 def losses(evidence: Evidence) -> list[np.ndarray]:
-    return evidence.values(TOKENS, lambda _, reading: -reading["log_p"].mean())
+    return evidence.values(TOKENS, lambda _, measurement: -measurement["log_p"].mean())
 
 
 @dataclass(kw_only=True)
@@ -36,22 +38,22 @@ class ScoreTA(Attack):
 
 @dataclass(kw_only=True)
 class ScoreUA(ScoreTA):
-    """Two-means on the mean NLS. The cluster that answers better is the members."""
+    """K-means (k = 2) on the mean NLS. The cluster that answers better is the members."""
 
     usual_name = "score_ua"
 
     def score(self, evidence: Evidence) -> Scores:
-        return two_means({"utility": utilities(evidence)}, MEMBER_LIKE, ["mean"], evidence.seed)
+        return k_means_scores({"utility": utilities(evidence)}, MEMBER_LIKE, ["mean"], evidence.seed)
 
 
 @dataclass(kw_only=True)
 class ScoreUAAll(ScoreTA):
-    """Two-means on NLS, pooled by mean, minimum, maximum and median."""
+    """K-means (k = 2) on NLS, pooled by mean, minimum, maximum and median."""
 
     usual_name = "score_ua_all"
 
     def score(self, evidence: Evidence) -> Scores:
-        return two_means({"utility": utilities(evidence)}, MEMBER_LIKE, ALL_POOLINGS, evidence.seed)
+        return k_means_scores({"utility": utilities(evidence)}, MEMBER_LIKE, ALL_POOLINGS, evidence.seed)
 
 
 @dataclass(kw_only=True)
@@ -69,7 +71,7 @@ class LossTA(Attack):
 
 @dataclass(kw_only=True)
 class ScoreLossUAAll(Attack):
-    """Two-means on NLS and loss, each pooled four ways."""
+    """K-means (k = 2) on NLS and loss, each pooled four ways."""
 
     usual_name = "score_loss_ua_all"
 
@@ -78,12 +80,12 @@ class ScoreLossUAAll(Attack):
 
     def score(self, evidence: Evidence) -> Scores:
         values = {"utility": utilities(evidence), "loss": losses(evidence)}
-        return two_means(values, MEMBER_LIKE, ALL_POOLINGS, evidence.seed)
+        return k_means_scores(values, MEMBER_LIKE, ALL_POOLINGS, evidence.seed)
 
 
 @dataclass(kw_only=True)
 class GradientUA(Attack):
-    """Two-means on NLS and the gradient's norm over all trainable weights, each pooled four ways."""
+    """K-means (k = 2) on NLS and the gradient's norm over all trainable weights, each pooled four ways."""
 
     usual_name = "gradient_ua"
 
@@ -91,5 +93,7 @@ class GradientUA(Attack):
         return [ANSWERS, GRADIENT]
 
     def score(self, evidence: Evidence) -> Scores:
-        norms = evidence.values(GRADIENT, lambda _, reading: reading["norm"])
-        return two_means({"utility": utilities(evidence), "gradient": norms}, MEMBER_LIKE, ALL_POOLINGS, evidence.seed)
+        norms = evidence.values(GRADIENT, lambda _, measurement: measurement["norm"])
+        return k_means_scores(
+            {"utility": utilities(evidence), "gradient": norms}, MEMBER_LIKE, ALL_POOLINGS, evidence.seed
+        )

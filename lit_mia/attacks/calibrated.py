@@ -10,25 +10,25 @@ from lit_mia.attacks.baselines import ANSWERS, TOKENS
 from lit_mia.attacks.features import ranked
 from lit_mia.metrics.text import is_right
 from lit_mia.sample import Query
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 REFERENCE_TOKENS = TOKENS._replace(role="references")
 
 
-def log_probability(_: Query, tokens: Reading) -> float:
+def log_probability(_: Query, tokens: Measurement) -> float:
     """Of the whole answer."""
     return float(tokens["log_p"].sum(dtype=float))
 
 
-def log_odds(_: Query, tokens: Reading) -> float:
+def log_odds(_: Query, tokens: Measurement) -> float:
     """Of the whole answer. 1 - p is summed over where the first wrong token falls, which keeps its digits near 1."""
     right_so_far = np.cumsum([0.0, *tokens["log_p"]])
     return float(right_so_far[-1] - np.logaddexp.reduce(right_so_far[:-1] + tokens["log_rest"]))
 
 
-def by_reference(evidence: Evidence, need: Need, value: Callable[[Query, Reading], float]) -> list[np.ndarray]:
+def by_reference(evidence: Evidence, need: Need, value: Callable[[Query, Measurement], float]) -> list[np.ndarray]:
     """For each sample, an array [references, questions]."""
-    models = [evidence.values(need, value, model) for model in range(len(evidence.shelves(need)))]
+    models = [evidence.values(need, value, model) for model in range(len(evidence.caches(need)))]
     return [np.array(rows) for rows in zip(*models, strict=True)]
 
 
@@ -42,7 +42,7 @@ def balanced_weights(seen: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def expected(evidence: Evidence, value: Callable[[Query, Reading], float]) -> list[np.ndarray]:
+def expected(evidence: Evidence, value: Callable[[Query, Measurement], float]) -> list[np.ndarray]:
     """For each sample's questions, the value midway between the references that saw it and those that did not."""
     references = by_reference(evidence, REFERENCE_TOKENS, value)
     return [balanced_weights(evidence.seen(s)) @ rows for s, rows in zip(evidence.samples, references, strict=True)]
@@ -78,7 +78,9 @@ class CalibratedAnswers(Attack):
         return [ANSWERS, REFERENCE_TOKENS]
 
     def score(self, evidence: Evidence) -> Scores:
-        right = evidence.values(ANSWERS, lambda query, reading: is_right(reading["answer"], query.answers))
+        right = evidence.values(
+            ANSWERS, lambda query, measurement: is_right(evidence.reply(query, measurement).answer, query.answers)
+        )
         chances = expected(evidence, lambda query, tokens: np.exp(log_probability(query, tokens)))
         return ranked(np.array([(target - chance).sum() for target, chance in zip(right, chances, strict=True)]))
 
@@ -105,11 +107,11 @@ class EZMIA(Calibrated):
     needs_same_tokens = True
 
     def score(self, evidence: Evidence) -> Scores:
-        models = range(len(evidence.shelves(REFERENCE_TOKENS)))
-        streams = [evidence.readings(TOKENS), *(evidence.readings(REFERENCE_TOKENS, model) for model in models)]
+        models = range(len(evidence.caches(REFERENCE_TOKENS)))
+        streams = [evidence.measurements(TOKENS), *(evidence.measurements(REFERENCE_TOKENS, model) for model in models)]
         shares = []
-        for sample, *readings in zip(evidence.samples, *streams, strict=True):
-            target, *references = (np.concatenate([tokens["log_p"] for _, tokens in pairs]) for pairs in readings)
-            wrong = ~np.concatenate([tokens["top"] for _, tokens in readings[0]])
+        for sample, *measurements in zip(evidence.samples, *streams, strict=True):
+            target, *references = (np.concatenate([tokens["log_p"] for _, tokens in pairs]) for pairs in measurements)
+            wrong = ~np.concatenate([tokens["top"] for _, tokens in measurements[0]])
             shares.append(error_zone_share((target - np.array(references)[evidence.unseen(sample)].mean(0))[wrong]))
         return ranked(np.array(shares))

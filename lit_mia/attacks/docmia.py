@@ -3,16 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
-from lit_mia.attacks.features import ALL_POOLINGS, Pooling, two_means
+from lit_mia.attacks.features import ALL_POOLINGS, Pooling, k_means_scores
 from lit_mia.errors import refuse
 from lit_mia.sample import Query, Sample
 from lit_mia.signals.probe.signal import Probe
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 Feature = Literal["distance", "steps", "utility"]
 MEMBER_LIKE = {"distance": -1, "steps": -1, "utility": 1}
@@ -21,15 +21,15 @@ TRAJECTORIES_SHOWN = 40
 
 @dataclass(kw_only=True)
 class ProbeAttack(Attack):
-    """Two-means on the distance moved, the steps taken and the mean NLS on the way, pooled over questions.
+    """K-means (k = 2) on the distance moved, the steps taken and the mean NLS on the way, pooled over questions.
 
     The cluster that moved further is the non-members. Unlike the authors' code, it needs no label to tell which.
     """
 
     rate: float | None = None
-    """Adam's rate; by default the paper's for the family."""
-    tau: float | None = None
-    """Stop when the loss changes by less than this; by default the family's."""
+    """Adam's rate; by default the family's."""
+    tau: float | Literal["paper"] | None = None
+    """Stop when the loss changes by less than this; by default the family's, and with `paper` that of Table 7."""
     max_steps: int = 200
     features: tuple[Feature, ...] = ("distance", "steps", "utility")
     poolings: tuple[Pooling, ...] = ALL_POOLINGS
@@ -38,11 +38,13 @@ class ProbeAttack(Attack):
     model: Literal["target", "proxy"] | None = None
     """Which model is probed; by default the proxy if there is one."""
 
+    remedy = "describe a `proxy` to run it"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         faults = {
             "`rate` must be above 0": self.rate is not None and not self.rate > 0,
-            "`tau` must be at least 0": self.tau is not None and not self.tau >= 0,
+            "`tau` must be at least 0": isinstance(self.tau, float | int) and not self.tau >= 0,
             "`max_steps` must be at least 1": self.max_steps < 1,
             "give at least one feature and one pooling": not (self.features and self.poolings),
         }
@@ -52,24 +54,27 @@ class ProbeAttack(Attack):
     def probe(self) -> Probe:
         """What moves."""
 
+    def fitted(self, *, has_proxy: bool, has_references: bool) -> Self:
+        return self if self.model else replace(self, model="proxy" if has_proxy else "target")
+
     def needs(self) -> list[Need]:
         probe = replace(self.probe(), rate=self.rate, tau=self.tau, max_steps=self.max_steps, dropout=self.dropout)
         return [Need(probe, self.model or "target")]
 
-    def distance(self, trajectory: Reading) -> float:
+    def distance(self, trajectory: Measurement) -> float:
         return trajectory["distance"][-1]
 
     def score(self, evidence: Evidence) -> Scores:
         (need,) = self.needs()
 
-        def summary(_: Query, trajectory: Reading) -> tuple[float, float, float]:
+        def summary(_: Query, trajectory: Measurement) -> tuple[float, float, float]:
             # A loss that is not finite says nothing about how far the model had to move.
             unusable = 0.0 * trajectory["loss"][-1].item()
             return self.distance(trajectory) + unusable, len(trajectory["loss"]) - 1, trajectory["utility"].mean()
 
         rows = evidence.values(need, summary)
         values = {str(name): [row[:, i] for row in rows] for i, name in enumerate(MEMBER_LIKE) if name in self.features}
-        scores = two_means(values, MEMBER_LIKE, self.poolings, evidence.seed)
+        scores = k_means_scores(values, MEMBER_LIKE, self.poolings, evidence.seed)
         return scores if self.ablation else replace(scores, details={"trajectories": _examples(evidence, need)})
 
 
@@ -112,7 +117,7 @@ class IG(ProbeAttack):
     def probe(self) -> Probe:
         return Probe("pixels")
 
-    def distance(self, trajectory: Reading) -> float:
+    def distance(self, trajectory: Measurement) -> float:
         return trajectory["gradient_sum" if self.gradient_sum else "distance"][-1]
 
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
@@ -121,7 +126,7 @@ class IG(ProbeAttack):
 
 def _examples(evidence: Evidence, need: Need) -> dict[str, dict[str, list[float]]]:
     shown = replace(evidence, samples=evidence.samples[:: max(1, len(evidence.samples) // TRAJECTORIES_SHOWN)])
-    firsts = (pairs[0] for pairs in shown.readings(need))
+    firsts = (pairs[0] for pairs in shown.measurements(need))
     return {
         query.id: {name: trajectory[name].tolist() for name in ("loss", "distance")}
         for query, trajectory in firsts

@@ -1,6 +1,7 @@
 """From values by question to a score and a decision for each document, without labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -22,29 +23,20 @@ def pool(values: Sequence[np.ndarray], pooling: Pooling = "mean") -> np.ndarray:
     return pooled
 
 
-def made_finite(values: np.ndarray, *, member_like: int = 1) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Give documents with a non-finite value the least member-like finite one, and say so."""
+def ranked(values: np.ndarray, threshold: float | None = None) -> Scores:
+    """Scores, with decisions if there is a threshold. A value that is not finite is no score, and is counted."""
     finite = np.isfinite(values)
-    if finite.all():
-        return values, ()
-    worst = member_like * (member_like * values[finite]).min() if finite.any() else 0.0
-    note = f"{(~finite).sum()} documents had a non-finite measurement and count as the least member-like."
-    return np.where(finite, values, worst), (note,)
-
-
-def ranked(values: np.ndarray) -> Scores:
-    """Scores from an attack that has no decision rule of its own."""
-    values, notes = made_finite(values)
-    return Scores(values, notes=notes)
+    decisions = None if threshold is None else (finite & (values >= threshold))[None]
+    return Scores(np.where(finite, values, np.nan), decisions, non_finite=int((~finite).sum()))
 
 
 def above_mean(values: np.ndarray) -> Scores:
     """The threshold attacks' rule: a member scores at least the mean."""
-    values, notes = made_finite(values)
-    return Scores(values, (values >= values.mean())[None], notes)
+    finite = values[np.isfinite(values)]
+    return ranked(values, finite.mean() if len(finite) else 0.0)
 
 
-def two_means(
+def k_means_scores(
     values: Mapping[str, Sequence[np.ndarray]], member_like: Mapping[str, int], poolings: Sequence[Pooling], seed: int
 ) -> Scores:
     """Pool each feature, scale to 0..1 and split in two. The score is minus the distance to the members' centre.
@@ -52,24 +44,24 @@ def two_means(
     `member_like` gives each feature's sign: 1 if members have more of it. The first feature tells the clusters apart,
     or else the first that differs between them.
     """
+    columns = {f"{name}_{pooling}": pool(rows, pooling) for name, rows in values.items() for pooling in poolings}
+    table = np.column_stack(list(columns.values()))
+    finite = np.isfinite(table).all(axis=1)
+    scores = _clustered(table[finite], np.repeat([member_like[name] for name in values], len(poolings)), seed)
+    return replace(scores.spread(finite.tolist()), features=columns, non_finite=int((~finite).sum()))
+
+
+def _clustered(table: np.ndarray, signs: np.ndarray, seed: int) -> Scores:
     from sklearn.cluster import KMeans
     from sklearn.preprocessing import minmax_scale
 
-    columns: dict[str, np.ndarray] = {}
-    notes: dict[str, None] = {}
-    for name, rows in values.items():
-        for pooling in poolings:
-            columns[f"{name}_{pooling}"], found = made_finite(pool(rows, pooling), member_like=member_like[name])
-            notes |= dict.fromkeys(found)
-    points = minmax_scale(np.column_stack(list(columns.values())))
-    if (points == points[0]).all():
-        note = "Every document has the same features, so all scores are equal and none is called a member."
-        return Scores(np.zeros(len(points)), np.zeros((1, len(points)), bool), (*notes, note), columns)
-    signs = np.repeat([member_like[name] for name in values], len(poolings))
+    points = minmax_scale(table) if len(table) else table
+    if (points == points[:1]).all():
+        return Scores(np.zeros(len(points)), np.zeros((1, len(points)), bool))
     distances, decisions = [], []
     for start in range(CLUSTERING_SEEDS):
         clusters = KMeans(2, n_init=10, random_state=(seed + start) % 2**32).fit(points)
         members = max(range(2), key=lambda cluster: tuple(signs * clusters.cluster_centers_[cluster]))
         distances.append(np.linalg.norm(points - clusters.cluster_centers_[members], axis=1))
         decisions.append(clusters.labels_ == members)
-    return Scores(-np.mean(distances, axis=0), np.array(decisions), tuple(notes), columns)
+    return Scores(-np.mean(distances, axis=0), np.array(decisions))

@@ -1,7 +1,7 @@
 """FiMMIA: a trained detector reads how the loss changes from an item to its neighbours."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
-from lit_mia.attacks.features import made_finite
+from lit_mia.attacks.features import ranked
 from lit_mia.errors import InputError, refuse
 from lit_mia.models.detector import CARD, Card, Detector, Rows
 from lit_mia.sample import Sample
 from lit_mia.signals.base import Signal
-from lit_mia.signals.embeddings import DEFAULT_ENCODER, MediaEmbedding, NeighbourEmbeddings
-from lit_mia.signals.neighbours import NeighbourLosses, Neighbours
+from lit_mia.signals.neighbours.embeddings import DEFAULT_ENCODER, MediaEmbedding, NeighbourEmbeddings
+from lit_mia.signals.neighbours.losses import NeighbourLosses
+from lit_mia.signals.neighbours.texts import Neighbours
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Helpers:
 
     @property
     def signals(self) -> list[Signal]:
-        """In the order that `Rows.of` takes their readings."""
+        """In the order that `Rows.of` takes their measurements."""
         media = [MediaEmbedding(self.media_encoder)] if self.media_encoder else []
         return [NeighbourLosses(self.neighbours), NeighbourEmbeddings(self.neighbours, self.encoder), *media]
 
@@ -52,6 +53,7 @@ class Fimmia(Attack):
     media_encoder: str | None = None
 
     usual_name = "fimmia"
+    false_alarm_limit = 0.10
 
     @cached_property
     def helpers(self) -> Helpers:
@@ -91,15 +93,14 @@ class Fimmia(Attack):
         detector = Detector.read(Path(str(self.detector)))
         self._check(self.helpers, detector.card)
         values, unedited = [], 0
-        for by_signal in zip(*map(evidence.readings, self.needs()), strict=True):
-            questions = zip(*([reading for _, reading in pairs] for pairs in by_signal), strict=True)
-            rows = Rows.joined([Rows.of(*readings) for readings in questions])
+        for by_signal in zip(*map(evidence.measurements, self.needs()), strict=True):
+            questions = zip(*([measurement for _, measurement in pairs] for pairs in by_signal), strict=True)
+            rows = Rows.joined([Rows.of(*measurements) for measurements in questions])
             values.append(detector.score(rows))
             unedited += not rows.differences.any()
         notes = [f"{unedited} samples have no words to edit, so no neighbours."] if unedited else []
         if not detector.card.controls:
             notes.append("The detector was trained without controls, so it may flag any model tuned on like items.")
         threshold = detector.card.threshold
-        scores, mended = made_finite(np.array(values))
-        flagged = np.array(values) > threshold
-        return Scores(scores, flagged[None], (*notes, *mended), details={"threshold": threshold})
+        scores = ranked(np.array(values), np.nextafter(threshold, np.inf))
+        return replace(scores, notes=tuple(notes), details={"threshold": threshold})

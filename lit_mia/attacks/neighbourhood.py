@@ -6,7 +6,8 @@ import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
 from lit_mia.attacks.features import ranked
-from lit_mia.signals.neighbours import NeighbourLosses, Neighbours
+from lit_mia.signals.neighbours.losses import NeighbourLosses
+from lit_mia.signals.neighbours.texts import Neighbours
 
 
 @dataclass(kw_only=True)
@@ -24,5 +25,7 @@ class Neighbourhood(Attack):
         return [Need(NeighbourLosses(self.neighbours))]
 
     def score(self, evidence: Evidence) -> Scores:
-        rises = evidence.values(self.needs()[0], lambda _, reading: reading["neighbours"].mean() - reading["loss"])
+        rises = evidence.values(
+            self.needs()[0], lambda _, measurement: measurement["neighbours"].mean() - measurement["loss"]
+        )
         return ranked(np.array([rows.mean() for rows in rises]))

@@ -40,7 +40,7 @@ class OptionOrder(Attack):
         return "no question is multiple choice, with its `options` in its prompt and its answer among them"
 
     def score(self, evidence: Evidence) -> Scores:
-        asked, shuffled = map(evidence.readings, self.needs())
+        asked, shuffled = map(evidence.measurements, self.needs())
         by_sample = [
             [
                 (found.is_right(first["answer"]), second["right"].mean())

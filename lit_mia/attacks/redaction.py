@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from lit_mia.attacks.calibrated import by_reference
 from lit_mia.metrics.text import is_right
 from lit_mia.sample import Query, Sample
 from lit_mia.signals.redaction import RedactedAnswers
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 REDACTED = Need(RedactedAnswers())
 REDACTED_REFERENCES = REDACTED._replace(role="references")
 TEMPLATE_SHARE = 0.2
-"""A question put to this share of the documents, and to 5 at least, is a template, whose text the report may show."""
+"""A question put to this share of the documents, and to 5 at least, is a template, and is counted by itself."""
 
 
 @dataclass(kw_only=True)
@@ -33,14 +33,20 @@ class Redaction(Attack):
     def needs(self) -> list[Need]:
         return [REDACTED, REDACTED_REFERENCES] if self.references else [REDACTED]
 
+    def fitted(self, *, has_proxy: bool, has_references: bool) -> Self:
+        return self if has_references else replace(self, references=False)
+
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         return None if any(sample.ocr for sample in samples) else "it finds the answer by OCR, and the data has none"
 
     def score(self, evidence: Evidence) -> Scores:
-        found = evidence.values(REDACTED, lambda _, reading: reading["found"])
-        counted = recited = evidence.values(REDACTED, _recites)
+        def recites(query: Query, given: Measurement) -> bool:
+            return bool(given["found"]) and is_right(evidence.reply(query, given).answer, query.answers)
+
+        found = evidence.values(REDACTED, lambda _, measurement: measurement["found"])
+        counted = recited = evidence.values(REDACTED, recites)
         if self.references:
-            others = by_reference(evidence, REDACTED_REFERENCES, _recites)
+            others = by_reference(evidence, REDACTED_REFERENCES, recites)
             counted = [
                 own * ~theirs[evidence.unseen(sample)].any(0)
                 for sample, own, theirs in zip(evidence.samples, recited, others, strict=True)
@@ -56,14 +62,13 @@ class Redaction(Attack):
     def _fields(self, samples: Sequence[Sample], counts: np.ndarray) -> list[dict[str, Any]]:
         uses = Counter(prompt for sample in samples for prompt in {query.prompt for query in sample.queries})
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
-        for query, row in zip((query for sample in samples for query in sample.queries), counts, strict=True):
+        places: dict[str, str] = {}  # a question is document text, so it goes by where it is first asked
+        asked = ((number, query) for sample in samples for number, query in enumerate(sample.queries, 1))
+        for (number, query), row in zip(asked, counts, strict=True):
             is_template = uses[query.prompt] >= max(5, TEMPLATE_SHARE * len(samples))
-            totals[query.prompt if is_template else "other questions"] += row
+            place = places.setdefault(query.prompt, f"question {number} of {query.id}")
+            totals[place if is_template else "other questions"] += row
         return [
             {"field": field, "asked": int(a), "recited": int(r), "memorised": int(m) if self.references else None}
             for field, (a, r, m) in totals.items()
         ]
-
-
-def _recites(query: Query, reading: Reading) -> bool:
-    return bool(reading["found"]) and is_right(reading["answer"], query.answers)

@@ -10,9 +10,10 @@ from lit_mia.attacks.base import Attack, Evidence, Need, Scores
 from lit_mia.attacks.baselines import TOKENS
 from lit_mia.attacks.features import above_mean, pool
 from lit_mia.errors import InputError
+from lit_mia.models.base import Logits
 from lit_mia.sample import Query
 from lit_mia.signals.basic import RENYI_ORDERS
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 
 def mean_of_lowest(values: np.ndarray, share: float) -> float:
@@ -27,7 +28,7 @@ def mean_of_lowest(values: np.ndarray, share: float) -> float:
 @dataclass(kw_only=True)
 class TokenAttack(Attack):
     @abstractmethod
-    def of_question(self, query: Query, tokens: Reading) -> float: ...
+    def of_question(self, query: Query, tokens: Measurement) -> float: ...
 
     def needs(self) -> list[Need]:
         return [TOKENS]
@@ -50,7 +51,7 @@ class MinK(TokenAttack):
         if not 0 < self.k <= 1:
             raise InputError(f"attack {self.name}: `k` is {self.k}. Give a share above 0 and at most 1, such as 0.6.")
 
-    def of_question(self, query: Query, tokens: Reading) -> float:
+    def of_question(self, query: Query, tokens: Measurement) -> float:
         return mean_of_lowest(tokens["log_p"], self.k)
 
 
@@ -59,8 +60,9 @@ class MinKPlusPlus(MinK):
     """Min-K%++ (Zhang et al. 2024): as Min-K%, with each log-probability standardised over the vocabulary."""
 
     usual_name = "min_k_pp"
+    also_needs = Logits
 
-    def of_question(self, query: Query, tokens: Reading) -> float:
+    def of_question(self, query: Query, tokens: Measurement) -> float:
         return mean_of_lowest((tokens["log_p"] - tokens["mean"]) / np.maximum(tokens["spread"], 1e-12), self.k)
 
 
@@ -72,13 +74,14 @@ class MaxRenyi(MinK):
     """0.5, 1, 2 or .inf."""
 
     usual_name = "max_renyi"
+    also_needs = Logits
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.order not in RENYI_ORDERS:
             raise InputError(f"attack {self.name}: `order` is {self.order}. Give one of {RENYI_ORDERS}.")
 
-    def of_question(self, query: Query, tokens: Reading) -> float:
+    def of_question(self, query: Query, tokens: Measurement) -> float:
         return mean_of_lowest(-tokens["renyi"][:, RENYI_ORDERS.index(self.order)], self.k)
 
 
@@ -88,5 +91,5 @@ class Zlib(TokenAttack):
 
     usual_name = "zlib"
 
-    def of_question(self, query: Query, tokens: Reading) -> float:
+    def of_question(self, query: Query, tokens: Measurement) -> float:
         return float(tokens["log_p"].sum()) / len(zlib.compress(query.answer.encode()))

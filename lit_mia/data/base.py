@@ -8,9 +8,10 @@ from functools import cached_property
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from lit_mia.data.batches import ordered_loader, training_loader
+from lit_mia.data.batches import loader_for
+from lit_mia.data.copies import trained_copies
 from lit_mia.data.media import media_problems
-from lit_mia.data.splits import Pool, Source, Split, by_id, twins
+from lit_mia.data.splits import Pool, Source, Split, by_id, duplicates
 from lit_mia.errors import InputError, refuse
 from lit_mia.sample import Sample
 
@@ -28,6 +29,7 @@ class SampleDataModule(LightningDataModule):
         unaudited_members: int | None = None,
         seed: int = 0,
         batch_size: int = 4,
+        num_workers: int | None = None,
     ) -> None:
         """Choose which samples are audited, trained on and held out.
 
@@ -40,6 +42,7 @@ class SampleDataModule(LightningDataModule):
                 or in a random split none.
             seed: Decides the split and the order of training.
             batch_size: Samples in a training batch, each with all its questions.
+            num_workers: Processes that decode media in training; by default up to 4 beside a GPU, and none on a CPU.
         """
         super().__init__()
         self.members = members
@@ -49,6 +52,7 @@ class SampleDataModule(LightningDataModule):
         self.unaudited_members = unaudited_members
         self.seed = seed
         self.batch_size = batch_size
+        self.num_workers = num_workers
         least = {"members": 0, "non_members": 0, "validation": 0, "spare": 0, "unaudited_members": 0, "batch_size": 1}
         refuse(f"`{key}` must be at least {low}" for key, low in least.items() if (getattr(self, key) or 0) < low)
 
@@ -76,17 +80,19 @@ class SampleDataModule(LightningDataModule):
         if source.by_group:
             problems += _group_problems(split)
         refuse([*problems, *media_problems([*split.audited, *split.training, *split.validation, *split.spare])])
-        return replace(split, untrainable=source.untrainable, notes=[*source.notes, *_twin_notes(split)])
+        outside = [sample for sample in split.audited if split.membership.get(sample.id) is False]
+        copies = trained_copies(split.training, outside)
+        return replace(split, untrainable=source.untrainable, notes=source.notes, copies=copies)
 
     def train_dataloader(self) -> DataLoader:
         if self.split.untrainable:
             raise InputError(self.split.untrainable)
         if not self.split.training:
             raise InputError(f"{self.title}: there are no members to train on; label some, or set `members`")
-        return training_loader(self.split.training, self.batch_size, self.seed)
+        return loader_for(self, self.split.training, self.batch_size, self.seed, self.num_workers)
 
     def val_dataloader(self) -> DataLoader:
-        return ordered_loader(self.split.validation, self.batch_size)
+        return loader_for(self, self.split.validation, self.batch_size, None, self.num_workers)
 
     def _labelled(self, source: Source) -> Split:
         def pool(samples: Sequence[Sample], what: str) -> Pool:
@@ -112,7 +118,7 @@ class SampleDataModule(LightningDataModule):
             raise InputError("the data has no labels; set `members` too, to split it at random")
         if self.members is None and not self.validation and not self.spare:
             return Split(self.title, by_id(source.samples), {})
-        pool = Pool(twins(source.samples), self.seed, "samples")
+        pool = Pool(duplicates(source.samples), self.seed, "samples")
         members = pool.take(self.members or 0, "members")
         # Drawn next, so that auditing fewer of the same number of members keeps the training set.
         training = by_id([*members, *pool.take(self.unaudited_members or 0, "unaudited_members")])
@@ -153,19 +159,4 @@ def _group_problems(split: Split) -> list[str]:
         f"{split.name}: membership goes by group, but {group!r} has members and non-members; correct its labels"
         for group in sorted(map(str, groups))
         if groups[group] > 1
-    ]
-
-
-def _twin_notes(split: Split) -> list[str]:
-    outside = [sample for sample in split.audited if split.membership.get(sample.id) is False]
-    if split.drawn or not outside or not split.training:
-        return []
-    inside = {sample.id for sample in split.training}
-    mixed = [unit for unit in twins([*split.training, *outside]) if any(sample.id in inside for sample in unit)]
-    seen = sorted(sample.id for unit in mixed for sample in unit if sample.id not in inside)
-    if not seen:
-        return []
-    return [
-        f"Non-members with the same page, recording or text as a member: {len(seen)}, such as {seen[0]}. "
-        "They make a leak look smaller than it is."
     ]

@@ -1,9 +1,12 @@
-"""Loaders of samples for training. Models turn samples into tensors themselves."""
+"""Loaders of samples for training. Their workers decode and process the media, as the model asks."""
 
+import os
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import torch
+from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Sampler
 
 from lit_mia.hashing import seed_for
@@ -13,14 +16,27 @@ from lit_mia.sample import Sample
 class Batch:
     """Not a list, because under FSDP Lightning would open one and try to convert the frozen samples in it."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        self._samples = samples
+    def __init__(self, items: Sequence[Any], media: dict[Hashable, Any] | None = None) -> None:
+        self._items = items
+        self.media = media or {}
+        """What has been preprocessed for the model."""
 
-    def __iter__(self) -> Iterator[Sample]:
-        return iter(self._samples)
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
 
     def __len__(self) -> int:
-        return len(self._samples)
+        return len(self._items)
+
+
+Collate = Callable[[Sequence[Any]], Batch]
+
+
+@runtime_checkable
+class MakesLoaders(Protocol):
+    """A LightningModule that says how its samples are batched and preprocessed."""
+
+    def loader(self, samples: Sequence[Sample], batch_size: int, seed: int | None, workers: int | None) -> Any:
+        """With no seed, the samples stay in order."""
 
 
 class EpochOrder(Sampler[int]):
@@ -41,11 +57,48 @@ class EpochOrder(Sampler[int]):
         return iter(random.Random(seed_for(self.seed, self.epoch)).sample(self.by_id, len(self.by_id)))
 
 
-def training_loader(samples: Sequence[Sample], batch_size: int, seed: int) -> DataLoader:
+def sample_loader(
+    samples: Any, batch_size: int, seed: int | None = None, workers: int = 0, collate: Collate = Batch
+) -> DataLoader:
     # Without a generator of its own, a loader draws from dropout's, and not at the same moments after a resume.
-    order, generator = EpochOrder(samples, seed), torch.Generator()
-    return DataLoader(samples, batch_size, sampler=order, collate_fn=Batch, generator=generator)  # type: ignore[arg-type]
+    order = None if seed is None else EpochOrder(samples, seed)
+    return DataLoader(
+        samples, batch_size, sampler=order, num_workers=workers, collate_fn=collate, generator=torch.Generator()
+    )
 
 
-def ordered_loader(samples: Sequence[Sample], batch_size: int) -> DataLoader:
-    return DataLoader(samples, batch_size, collate_fn=Batch)  # type: ignore[arg-type]
+def usual_workers(device: torch.device, samples: Sequence[Sample]) -> int:
+    """On a CPU, workers would only take cores from the model."""
+    return min(4, (os.cpu_count() or 1) - 1) if device.type != "cpu" and any(s.media for s in samples) else 0
+
+
+def loader_for(
+    data: LightningDataModule, samples: Sequence[Sample], batch_size: int, seed: int | None, workers: int | None
+) -> Any:
+    """The loader that the module in training asks for, or else a plain one."""
+    module = data.trainer.lightning_module if data.trainer else None
+    if isinstance(module, MakesLoaders):
+        return module.loader(samples, batch_size, seed, workers)
+    return sample_loader(samples, batch_size, seed, workers or 0)
+
+
+class SampleLists(LightningDataModule):
+    """Samples that are already split."""
+
+    def __init__(
+        self,
+        training: Sequence[Sample],
+        validation: Sequence[Sample] = (),
+        batch_size: int = 2,
+        seed: int = 0,
+        num_workers: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.training, self.validation = training, validation
+        self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
+
+    def train_dataloader(self) -> Any:
+        return loader_for(self, self.training, self.batch_size, self.seed, self.num_workers)
+
+    def val_dataloader(self) -> Any:
+        return loader_for(self, self.validation, self.batch_size, None, self.num_workers)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.cells import label_of
 from lit_mia.data.documents import Documents, Download, add_imdb_row, document_of, imdb_pages
-from lit_mia.data.npy import read_npy
+from lit_mia.data.formats.cells import label_of
+from lit_mia.data.formats.npy import read_npy
+from lit_mia.data.formats.rows import Row, faults_at, read_json
 from lit_mia.data.pfl import TRAIN, InvoiceFiles, by_provider
-from lit_mia.data.rows import Row, faults_at, read_json
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.sample import Sample

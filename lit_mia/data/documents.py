@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from lit_mia.data.cells import answers_of, text_of
-from lit_mia.data.npy import read_npy
-from lit_mia.data.ocr import scaled_ocr
-from lit_mia.data.rows import Row, faults_at
+from lit_mia.data.formats.cells import answers_of, text_of
+from lit_mia.data.formats.npy import read_npy
+from lit_mia.data.formats.rows import Row, faults_at
+from lit_mia.data.media.ocr import scaled_ocr
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.ocr import BoxUnit
-from lit_mia.data.own import read_own
+from lit_mia.data.formats.own import read_own
+from lit_mia.data.media.ocr import BoxUnit
 from lit_mia.data.splits import Source
 
 

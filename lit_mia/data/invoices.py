@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from lit_mia.data.cache import write_whole
 from lit_mia.data.files import Files
-from lit_mia.data.rows import lines
+from lit_mia.data.formats.rows import lines
+from lit_mia.data.media.cache import write_whole
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, seed_for

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.cells import KINDS, answers_of, media_of, text_of
-from lit_mia.data.hub import hub_splits, is_hub_id
+from lit_mia.data.formats.cells import KINDS, answers_of, media_of, text_of
+from lit_mia.data.formats.hub import hub_splits, is_hub_id
+from lit_mia.data.formats.rows import Row, Rows, faults_at, read_json, read_rows
 from lit_mia.data.prompts import SLOT, filled, tagged
-from lit_mia.data.rows import Row, Rows, faults_at, read_json, read_rows
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest

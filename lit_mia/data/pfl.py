@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.cells import text_of
 from lit_mia.data.documents import Documents, Download, add_imdb_row, document_of, imdb_rows
-from lit_mia.data.rows import Row, faults_at, read_json
+from lit_mia.data.formats.cells import text_of
+from lit_mia.data.formats.rows import Row, faults_at, read_json
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.sample import Sample

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from lit_mia.data.cells import KINDS
+from lit_mia.data.formats.cells import KINDS
 from lit_mia.sample import Media, MediaKind
 
 SLOT = re.compile(r"\{([\w.-]+)\}")

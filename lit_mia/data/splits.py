@@ -9,7 +9,7 @@ from lit_mia.hashing import digest, seed_for
 from lit_mia.sample import Media, Sample
 
 BOILERPLATE = 5
-"""A page that more samples than this share, such as terms of sale, does not make twins of them by itself."""
+"""A page that more samples than this share, such as terms of sale, does not make duplicates of them by itself."""
 
 
 @dataclass
@@ -52,18 +52,20 @@ class Split:
     """Why this data may not be trained on, if it may not."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the report."""
+    copies: frozenset[str] = frozenset()
+    """The ids of the audited non-members that are copies of training samples."""
 
 
 def by_id(samples: Iterable[Sample]) -> list[Sample]:
     return sorted(samples, key=lambda sample: sample.id)
 
 
-def twins(samples: Iterable[Sample]) -> list[list[Sample]]:
+def duplicates(samples: Iterable[Sample]) -> list[list[Sample]]:
     """Samples that share a page, or without media have the same text, together. All is in order of id."""
     ordered = by_id(samples)
     sharing: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, sample in enumerate(ordered):
-        pages = sorted(set(map(_content, sample.media)))
+        pages = sorted(set(map(content_of, sample.media)))
         sharing["whole", digest(pages or sorted((q.text, q.answers) for q in sample.questions))].append(index)
         for page in pages:
             sharing["page", page].append(index)
@@ -81,9 +83,9 @@ def twins(samples: Iterable[Sample]) -> list[list[Sample]]:
 
 
 def halves(samples: Iterable[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:
-    """Two random halves, as equal as twins allow. Labels play no part."""
+    """Two random halves, as equal as duplicates allow. Labels play no part."""
     sides: tuple[list[Sample], list[Sample]] = ([], [])
-    for unit in sorted(_shuffled(twins(samples), "halves", seed), key=len, reverse=True):
+    for unit in sorted(_shuffled(duplicates(samples), "halves", seed), key=len, reverse=True):
         min(sides, key=len).extend(unit)
     return by_id(sides[0]), by_id(sides[1])
 
@@ -119,7 +121,7 @@ def _shuffled(units: Sequence[list[Sample]], purpose: str, seed: int) -> list[li
     return sorted(units, key=lambda unit: seed_for(purpose, seed, unit[0].id))
 
 
-def _content(media: Media) -> str:
+def content_of(media: Media) -> str:
     try:
         return media.digest if media.path.is_file() else str(media.path)
     except OSError:  # reported with the other faults of the media

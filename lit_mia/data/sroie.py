@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.cells import answers_of, text_of
-from lit_mia.data.images import UNREADABLE, page_size
-from lit_mia.data.ocr import scaled_ocr
-from lit_mia.data.rows import faults_at, lines, read_json
+from lit_mia.data.formats.cells import answers_of, text_of
+from lit_mia.data.formats.rows import faults_at, lines, read_json
+from lit_mia.data.media.images import UNREADABLE, page_size
+from lit_mia.data.media.ocr import scaled_ocr
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError
 from lit_mia.sample import Media, Ocr, Question, Sample

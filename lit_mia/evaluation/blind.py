@@ -6,47 +6,42 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import roc_auc_score
 
 from lit_mia.attacks.base import Scores
-from lit_mia.data.splits import by_id, twins
+from lit_mia.data.splits import by_id
 from lit_mia.evaluation.blind_features import featurisers
-from lit_mia.evaluation.cohort import tested_labels
+from lit_mia.evaluation.evaluation_set import EvaluationSet
 from lit_mia.hashing import digest, seed_for
 from lit_mia.sample import Sample
 from lit_mia.signals import blind as features
-from lit_mia.store import Reading, Store
+from lit_mia.store import Measurement, Store
 
-SHELF = "blind-scores-1"
+CACHE = "blind-scores-2"
 FOLDS = 5
 MOST_PER_CLASS = 5000
 SMALLEST_WEIGHT = 0.01
 
 
-def blind_scores(
-    samples: Sequence[Sample], membership: Mapping[str, bool], store: Store, *, by_group: bool, seed: int
-) -> Scores | None:
-    """Cross-validated scores, NaN for samples that took no part. None unless each fold can hold both classes.
-
-    Where no member is known, the unlabelled suspects are compared with the non-members instead.
-    """
-    labels = dict(zip((sample.id for sample in samples), tested_labels(samples, membership), strict=True))
+def blind_scores(audited: Sequence[Sample], sides: EvaluationSet, store: Store) -> Scores | None:
+    """Cross-validated scores, NaN for samples that took no part. None unless each fold can hold both sides."""
+    samples, seed = [audited[row] for row in sides.rows], sides.seed
+    labels = dict(zip((sample.id for sample in samples), sides.member.tolist(), strict=True))
+    unit_of = dict(zip(labels, sides.unit.tolist(), strict=True))
     chosen = _capped(samples, labels, seed)
     member = np.array([labels[sample.id] for sample in chosen], bool)
-    groups = [sample.group if by_group else None for sample in chosen]
-    key = digest(features.SHELF, [sample.digest for sample in chosen], member.tolist(), groups, seed)
-    if (reading := store.read(SHELF, key)) is None:
-        folds = _folds(chosen, member, groups, seed)
+    groups = [unit_of[sample.id] for sample in chosen]
+    key = digest(features.CACHE, [sample.digest for sample in chosen], member.tolist(), groups, seed)
+    if (measurement := store.read(CACHE, key)) is None:
+        folds = _folds(chosen, member, np.array(groups), seed)
         if any(len(set(folds[member == side])) < FOLDS for side in (True, False)):
             return None
-        reading = _cross_validated(chosen, member, folds, store)
-        store.write(SHELF, key, reading)
-    by_sample = dict(zip((sample.id for sample in chosen), reading["values"], strict=True))
-    values = np.array([by_sample.get(sample.id, np.nan) for sample in samples])
-    return Scores(values, decisions=(values > 0)[None], details={"modalities": json.loads(reading["modalities"])})
+        measurement = _cross_validated(chosen, member, folds, store)
+        store.write(CACHE, key, measurement)
+    by_sample = dict(zip((sample.id for sample in chosen), measurement["values"], strict=True))
+    values = np.array([by_sample.get(sample.id, np.nan) for sample in audited])
+    return Scores(values, decisions=(values > 0)[None], details={"modalities": json.loads(measurement["modalities"])})
 
 
 def _capped(samples: Sequence[Sample], labels: Mapping[str, bool | None], seed: int) -> list[Sample]:
@@ -55,16 +50,8 @@ def _capped(samples: Sequence[Sample], labels: Mapping[str, bool | None], seed: 
     return by_id(sample for side in sides for sample in side[:MOST_PER_CLASS])
 
 
-def _folds(samples: Sequence[Sample], member: np.ndarray, groups: Sequence[str | None], seed: int) -> np.ndarray:
-    """Each sample's fold. Identical pages and groups stay together, and each class is dealt out evenly."""
-    if not samples:
-        return np.zeros(0, int)
-    row_of = {sample.id: row for row, sample in enumerate(samples)}
-    last_of_group = {group: row for row, group in enumerate(groups)}
-    links = [(row_of[alike[0].id], row_of[sample.id]) for alike in twins(samples) for sample in alike]
-    links += [(last_of_group[group], row) for row, group in enumerate(groups) if group is not None]
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(samples), len(samples)))
-    _, unit_of = connected_components(graph, directed=False)
+def _folds(samples: Sequence[Sample], member: np.ndarray, unit_of: np.ndarray, seed: int) -> np.ndarray:
+    """Each sample's fold. Copies and groups stay together, and each class is dealt out evenly."""
     units = defaultdict(list)
     for row, unit in enumerate(unit_of):
         units[unit].append(row)
@@ -76,7 +63,7 @@ def _folds(samples: Sequence[Sample], member: np.ndarray, groups: Sequence[str |
     return folds
 
 
-def _cross_validated(samples: Sequence[Sample], member: np.ndarray, folds: np.ndarray, store: Store) -> Reading:
+def _cross_validated(samples: Sequence[Sample], member: np.ndarray, folds: np.ndarray, store: Store) -> Measurement:
     """One classifier a modality. Their scores are added, weighted by how each does within the training folds."""
     modalities = featurisers(samples, store)
     scores = np.zeros((len(modalities), len(samples)))

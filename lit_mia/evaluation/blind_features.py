@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
 from lit_mia.sample import MediaKind, Sample
-from lit_mia.signals.blind import media_features, text_of
-from lit_mia.store import Reading, Store
+from lit_mia.signals.blind import lengths_of, media_features, text_of
+from lit_mia.store import Measurement, Store
 
 Featuriser = Callable[[np.ndarray], Any]
 """From a mask of the training rows to a matrix of all rows, each of about unit length."""
@@ -27,6 +27,7 @@ def featurisers(samples: Sequence[Sample], store: Store) -> dict[str, Featuriser
     counter = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", alternate_sign=False, norm=None)
     counts = counter.transform(map(text_of, samples))
     found["text"] = partial(_tf_idf, counts[:, np.unique(counts.indices)])
+    found["lengths"] = partial(_binned, np.array(list(map(lengths_of, samples))))
     for kind in get_args(MediaKind):
         media = [[item for item in sample.media if item.kind == kind][:MEDIA_PER_SAMPLE] for sample in samples]
         if any(media):
@@ -43,17 +44,25 @@ def _tf_idf(counts: Any, training: np.ndarray) -> Any:
     return TfidfTransformer(sublinear_tf=True).fit(counts[training]).transform(counts)
 
 
-def _media_featuriser(readings: Sequence[Sequence[Reading]]) -> Featuriser:
+def _binned(table: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Whether each value passes each of its column's quintiles, so that a shift in spread shows as one in size does."""
+    edges = np.quantile(table[training], np.linspace(0, 0.8, 5), axis=0, method="lower")
+    return (table[:, None] > edges).reshape(len(table), -1) / np.sqrt(edges.size)
+
+
+def _media_featuriser(measurements: Sequence[Sequence[Measurement]]) -> Featuriser:
     """A sample's number of items and their mean statistics, beside its counts of visual words."""
-    owned = [(row, reading) for row, items in enumerate(readings) for reading in items]
-    statistics = np.zeros((len(readings), len(owned[0][1]["statistics"])))
-    for row, reading in owned:
-        statistics[row] += reading["statistics"] / len(readings[row])
-    descriptors = np.concatenate([reading["descriptors"] for _, reading in owned])
-    owners = np.concatenate([np.full(len(reading["descriptors"]), row) for row, reading in owned])
+    owned = [(row, measurement) for row, items in enumerate(measurements) for measurement in items]
+    statistics = np.zeros((len(measurements), len(owned[0][1]["statistics"])))
+    for row, measurement in owned:
+        statistics[row] += measurement["statistics"] / len(measurements[row])
+    descriptors = np.concatenate([measurement["descriptors"] for _, measurement in owned])
+    owners = np.concatenate([np.full(len(measurement["descriptors"]), row) for row, measurement in owned])
 
     def featurise(training: np.ndarray) -> np.ndarray:
-        table = np.column_stack([list(map(len, readings)), statistics, _visual_words(descriptors, owners, training)])
+        table = np.column_stack(
+            [list(map(len, measurements)), statistics, _visual_words(descriptors, owners, training)]
+        )
         standard = StandardScaler().fit(table[training]).transform(table)
         return standard.clip(-5, 5) / np.sqrt(table.shape[1])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lit_mia.attacks.base import Scores
-from lit_mia.evaluation.cohort import Cohort
+from lit_mia.evaluation.evaluation_set import EvaluationSet
 from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.metrics import decisions_of
 
@@ -17,10 +17,10 @@ FEATURE_ROWS = 150
 LISTED = 15
 
 
-def sides_of(cohort: Cohort, count: int) -> np.ndarray:
+def sides_of(labelled: EvaluationSet, count: int) -> np.ndarray:
     """For each audited sample: `member`, `non_member` or `unlabelled`."""
     sides = np.full(count, "unlabelled")
-    sides[cohort.rows] = np.where(cohort.member, "member", "non_member")
+    sides[labelled.rows] = np.where(labelled.member, "member", "non_member")
     return sides
 
 

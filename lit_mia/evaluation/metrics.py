@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from lit_mia.attacks.base import Scores
-from lit_mia.evaluation.cohort import PRIOR_MEMBER, PRIOR_ON_TOP, Cohort, interval
+from lit_mia.evaluation.evaluation_set import PRIOR_MEMBER, PRIOR_ON_TOP, EvaluationSet, interval
 
 FPRS = ("0.001", "0.01", "0.03", "0.05", "0.1")
 
@@ -14,16 +14,16 @@ FPRS = ("0.001", "0.01", "0.03", "0.05", "0.1")
 class Roc:
     """The exact ROC, in which tied scores share a threshold. Each figure is an array: the estimate, then its draws."""
 
-    def __init__(self, cohort: Cohort, values: np.ndarray) -> None:
-        values = values[cohort.rows]
+    def __init__(self, labelled: EvaluationSet, values: np.ndarray) -> None:
+        values = values[labelled.rows]
         places = rankdata(-values, "dense", nan_policy="omit")
         places = np.append(places, np.where(PRIOR_ON_TOP, 0, len(values) + 1))
-        member = np.append(cohort.member, PRIOR_MEMBER)
+        member = np.append(labelled.member, PRIOR_MEMBER)
         order = np.argsort(places, kind="stable")[: np.count_nonzero(~np.isnan(places))]
         members, others = order[member[order]], order[~member[order]]
         self._member_places, self._other_places = places[members], places[others]
-        self._members_passed = _running_total(cohort.weights.take(members, axis=1))
-        self._others_passed = _running_total(cohort.weights.take(others, axis=1))
+        self._members_passed = _running_total(labelled.weights.take(members, axis=1))
+        self._others_passed = _running_total(labelled.weights.take(others, axis=1))
 
     def auc(self) -> np.ndarray:
         above, above_or_tied = (
@@ -62,15 +62,22 @@ def decisions_of(scores: Scores) -> np.ndarray:
     return (places > (scored.sum() + 1) / 2)[None]
 
 
-def class_sizes(cohort: Cohort, values: np.ndarray) -> tuple[int, int]:
+def class_sizes(labelled: EvaluationSet, values: np.ndarray) -> tuple[int, int]:
     """How many members and non-members have a score."""
-    member = cohort.member[~np.isnan(values[cohort.rows])]
+    member = labelled.member[~np.isnan(values[labelled.rows])]
     return int(member.sum()), int((~member).sum())
 
 
-def attack_metrics(cohort: Cohort, scores: Scores) -> dict[str, Any]:
+def plain_auc(labelled: EvaluationSet, values: np.ndarray) -> float:
+    """Without an interval, which is most of the cost."""
+    ranks = rankdata(values[labelled.rows], nan_policy="omit")
+    members, others = class_sizes(labelled, values)
+    return float((np.nansum(ranks[labelled.member]) - members * (members + 1) / 2) / (members * others))
+
+
+def attack_metrics(labelled: EvaluationSet, scores: Scores) -> dict[str, Any]:
     """Each figure with its interval. All are None unless both classes have scores."""
-    members, others = class_sizes(cohort, scores.values)
+    members, others = class_sizes(labelled, scores.values)
     metrics: dict[str, Any] = {
         "members": members,
         "non_members": others,
@@ -80,7 +87,7 @@ def attack_metrics(cohort: Cohort, scores: Scores) -> dict[str, Any]:
     }
     if not (members and others):
         return metrics
-    roc = Roc(cohort, scores.values)
+    roc = Roc(labelled, scores.values)
     auc = roc.auc()
     metrics |= {"auc": auc[0], "auc_interval": interval(auc)}
     for fpr in FPRS:
@@ -88,20 +95,20 @@ def attack_metrics(cohort: Cohort, scores: Scores) -> dict[str, Any]:
         metrics["tpr_at_fpr"][fpr] = tpr[0]
         metrics["tpr_at_fpr_interval"][fpr] = interval(tpr)
         metrics["counts_at_fpr"][fpr] = {"members": int(caught[0]), "non_members": int(accused[0])}
-    for name, by_seed in _decision_draws(cohort, scores).items():
+    for name, by_seed in _decision_draws(labelled, scores).items():
         mean = by_seed.mean(axis=1)
         metrics |= {name: mean[0], f"{name}_interval": interval(mean), f"{name}_spread": by_seed[0].std()}
     return metrics
 
 
-def _decision_draws(cohort: Cohort, scores: Scores) -> dict[str, np.ndarray]:
+def _decision_draws(labelled: EvaluationSet, scores: Scores) -> dict[str, np.ndarray]:
     """Balanced accuracy and F1, as [1 + draws, seeds]."""
-    flagged = decisions_of(scores)[:, cohort.rows].T
+    flagged = decisions_of(scores)[:, labelled.rows].T
     flagged = np.vstack([flagged, np.tile(PRIOR_ON_TOP[:, None], flagged.shape[1])])
-    scored = np.append(~np.isnan(scores.values[cohort.rows]), np.ones_like(PRIOR_MEMBER))[:, None]
-    member = np.append(cohort.member, PRIOR_MEMBER)[:, None]
+    scored = np.append(~np.isnan(scores.values[labelled.rows]), np.ones_like(PRIOR_MEMBER))[:, None]
+    member = np.append(labelled.member, PRIOR_MEMBER)[:, None]
     hits, alarms, members, others = (
-        (cohort.weights @ chosen.astype(np.float32)).astype(float)
+        (labelled.weights @ chosen.astype(np.float32)).astype(float)
         for chosen in (flagged & member, flagged & ~member, scored & member, scored & ~member)
     )
     return {

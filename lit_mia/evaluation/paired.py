@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lit_mia.errors import InputError
-from lit_mia.evaluation.cohort import Cohort, interval
+from lit_mia.evaluation.evaluation_set import EvaluationSet, interval
 from lit_mia.evaluation.metrics import Roc, class_sizes
 from lit_mia.hashing import seed_for
 
@@ -38,15 +38,15 @@ def compare_attacks(splits: Sequence[Split], fpr: float | None = None, seed: int
     return figures
 
 
-def shared_rocs(cohort: Cohort, first: ArrayLike, second: ArrayLike) -> list[Roc]:
+def shared_rocs(labelled: EvaluationSet, first: ArrayLike, second: ArrayLike) -> list[Roc]:
     """Both ROCs on the samples that both attacks scored, or none if those lack a class."""
     both = np.array([first, second], float)
     both[:, np.isnan(both).any(axis=0)] = np.nan
-    return [Roc(cohort, values) for values in both] if all(class_sizes(cohort, both[0])) else []
+    return [Roc(labelled, values) for values in both] if all(class_sizes(labelled, both[0])) else []
 
 
 def _paired_draws(split: Split, fpr: float | None, seed: int) -> np.ndarray:
-    rocs = shared_rocs(Cohort.of(split.member, split.groups, seed), split.first, split.second)
+    rocs = shared_rocs(EvaluationSet.of(split.member, split.groups, seed), split.first, split.second)
     if not rocs:
         raise InputError("A split has no member, or no non-member, that both attacks scored. Leave it out.")
     return np.array([roc.auc() if fpr is None else roc.tpr(fpr) for roc in rocs])

@@ -1,5 +1,6 @@
 """Limits that a model must stay within, for use in CI."""
 
+from argparse import ArgumentError
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 import yaml
 
 from lit_mia.errors import InputError, refuse
+from lit_mia.evaluation.checks import failed
 from lit_mia.evaluation.metrics import FPRS
+from lit_mia.evaluation.schema import Check, Limit, PolicyOutcome, Verdict
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,14 @@ class Policy:
 
     max_auc: float | None = None
     max_balanced_accuracy: float | None = None
-    max_tpr_at_fpr: Mapping[float, float] = field(default_factory=dict)
+    max_tpr_at_fpr: dict[Any, float] = field(default_factory=dict)
     """By false-positive rate, the largest share of members that may be exposed."""
     forbid_leak: bool = False
     """Fail on any `leak`, even one within the limits."""
 
     def __post_init__(self) -> None:
+        rates = {_rate(fpr): limit for fpr, limit in self.max_tpr_at_fpr.items()}
+        object.__setattr__(self, "max_tpr_at_fpr", rates)
         refuse(self._problems())
 
     def _problems(self) -> Iterator[str]:
@@ -47,46 +52,69 @@ class Policy:
             ),
         ]
 
-    def check(self, verdict: Mapping[str, Any], attacks: Mapping[str, Any]) -> dict[str, Any]:
-        reasons, checks = [], []
+    def check(
+        self, verdict: Verdict, checks: list[Check], attacks: Mapping[str, Any], side_studies: frozenset[str]
+    ) -> PolicyOutcome:
+        """An attack on a subset has wide intervals, so it is held by its estimate, and only if it found a leak."""
+        reasons, outcomes = [], []
         if verdict["status"] == "inconclusive":
             reasons.append("The verdict is inconclusive, which does not pass.")
         elif verdict["status"] == "leak" and self.forbid_leak:
             reasons.append("A leak was found, and the policy forbids any.")
-        elif verdict["strongest_missing"]:
-            reasons.append("The strongest attack did not run, so the leak may be larger than the figures show.")
-        measured = [name for name in verdict["p_values"] if attacks[name]["auc"] is not None]
+        else:
+            reasons += [f"The leak may be larger than the figures show. {check['finding']}" for check in failed(checks)]
+        held = {
+            name: attacks[name]
+            for name in verdict["p_values"]
+            if attacks[name]["auc"] is not None and (name not in side_studies or name in verdict["found_by"])
+        }
         for label, metric, fpr, limit in self._limits():
-            if not measured:
+            if not held:
                 reasons.append(f"{label} could not be measured: that takes an attack, members and non-members.")
                 continue
-            intervals = {name: attacks[name][f"{metric}_interval"] for name in measured}
-            upper, worst = max(((ends[fpr] if fpr else ends)[1], name) for name, ends in intervals.items())
-            checks.append({"metric": label, "limit": limit, "upper_end": upper, "attack": worst, "met": upper <= limit})
+            upper, worst = max(
+                (_upper_end(attack, metric, fpr, name in side_studies), name) for name, attack in held.items()
+            )
+            outcomes.append(Limit(metric=label, limit=limit, upper_end=upper, attack=worst, met=upper <= limit))
             if upper > limit:
                 reasons.append(f"{label} may be as high as {upper:.3f} under {worst}; the limit is {limit:g}.")
-        return {"met": not reasons, "reasons": reasons, "checks": checks, "limits": asdict(self)}
+        return PolicyOutcome(met=not reasons, reasons=reasons, checks=outcomes, limits=asdict(self))
+
+
+def _upper_end(attack: Mapping[str, Any], metric: str, fpr: str | None, is_side_study: bool) -> float:
+    figure = attack[metric if is_side_study else f"{metric}_interval"]
+    figure = figure[fpr] if fpr else figure
+    return figure if is_side_study else figure[1]
+
+
+def _rate(key: Any) -> float:
+    try:
+        return float(key)
+    except ValueError:
+        raise InputError(f"`max_tpr_at_fpr` names the rate {key!r}. Write it like `{{0.01: 0.05}}`.") from None
 
 
 def read_policy(path: str | Path) -> Policy:
+    from jsonargparse import ArgumentParser
+
+    example = "such as `max_tpr_at_fpr: {0.01: 0.05}`"
     try:
-        # Every value is read as text: YAML's own rules would not take 1e-2 for a number.
-        entries = yaml.load(Path(path).read_bytes(), yaml.BaseLoader)
+        entries = yaml.safe_load(Path(path).read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"{path}: cannot read the policy. Give a YAML file of limits. {error}") from error
     if not isinstance(entries, dict):
-        raise InputError(f"{path}: a policy is a mapping of limits, such as `max_tpr_at_fpr: {{0.01: 0.05}}`.")
-    known = [entry.name for entry in fields(Policy)]
+        raise InputError(f"{path}: a policy is a mapping of limits, {example}.")
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Policy)
     settings, problems = {}, []
-    for key, text in entries.items():
-        if key not in known:
-            problems.append(f"`{key}` is not a limit. Choose from {', '.join(known)}.")
-            continue
+    for key, value in entries.items():  # one at a time, so that all faults are listed
         try:
-            settings[key] = _parsed(key, text)
-        except (ValueError, TypeError, AttributeError, KeyError):
-            example = {"max_tpr_at_fpr": "{0.01: 0.05}", "forbid_leak": "true"}.get(key, "0.6")
-            problems.append(f"`{key}` is {text!r}. Write it like `{key}: {example}`.")
+            settings[key] = parser.parse_object({str(key): value})[key]
+            if settings[key] is None:
+                problems.append(f"`{key}` has no value. Give it one, or remove it.")
+        except (ArgumentError, TypeError, ValueError):
+            keys = ", ".join(limit.name for limit in fields(Policy))
+            problems.append(f"`{key}: {value}` is not a limit. Give one of {keys} a value, {example}.")
     try:
         if settings or not problems:
             policy = Policy(**settings)
@@ -94,9 +122,3 @@ def read_policy(path: str | Path) -> Policy:
         problems += error.problems
     refuse(f"{path}: {problem}" for problem in problems)
     return policy
-
-
-def _parsed(key: str, text: Any) -> Any:
-    if key == "max_tpr_at_fpr":
-        return {float(fpr): float(limit) for fpr, limit in text.items()}
-    return yaml.SafeLoader.bool_values[text.lower()] if key == "forbid_leak" else float(text)

@@ -1,16 +1,19 @@
 """The settings of an experiment. These fields are the keys of a YAML file and the arguments of `lit_mia.audit`."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from lit_mia.attacks.base import Attack
 from lit_mia.data.base import SampleDataModule
 from lit_mia.errors import refuse
-from lit_mia.experiment.canaries import Canaries
-from lit_mia.experiment.fimmia import Detection
-from lit_mia.experiment.rephrase import Rephrasing
 from lit_mia.models.base import Model
 from lit_mia.models.local import LocalModel
 from lit_mia.report.wandb import Wandb
+from lit_mia.studies.base import Study
+from lit_mia.studies.canaries import Canaries
+from lit_mia.studies.fimmia import Detection, SavedDetector
+from lit_mia.studies.rephrasing import Rephrasing
 from lit_mia.training.distil import distillation_recipe
 from lit_mia.training.recipe import Hardware, Recipe
 
@@ -66,6 +69,10 @@ class Experiment:
     """For FiMMIA: the folder of a trained detector, or how to train one."""
     rephrase: Rephrasing | None = None
     """Audit with the questions in other words than the target was trained on."""
+    studies: list[Study] = field(default_factory=list)
+    """Further studies, such as your own."""
+    strict_answers: bool = False
+    """Score a reply as it stands, as the papers do, and do not look for the answer within it."""
     max_questions: int = 10
     """How many of a document's questions are asked."""
     question_limits: list[int] = field(default_factory=list)
@@ -76,6 +83,9 @@ class Experiment:
     store: str | None = None
     """Where measurements and helper models are kept; by default OUT/store. Runs may share one."""
     hardware: Hardware = field(default_factory=Hardware)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's Trainer, such as `logger`, `callbacks`, `profiler` and `strategy`, for all that is
+    trained."""
     wandb: Wandb | None = None
     """Log to Weights & Biases."""
     paper: str | None = None
@@ -96,3 +106,13 @@ class Experiment:
             "`attacks` is empty. Name some, or leave it out.": self.attacks == [],
         }
         refuse(fault for fault, found in faults.items() if found)
+
+    @property
+    def target_folder(self) -> Path | None:
+        """Where the target is written, if it is trained here."""
+        return Path(str(self.model or Path(self.out, "target"))) if self.train else None
+
+    @property
+    def all_studies(self) -> list[Study]:
+        detector = SavedDetector(self.detector) if isinstance(self.detector, str) else self.detector
+        return [study for study in (self.rephrase, self.canaries, detector, *self.studies) if study]

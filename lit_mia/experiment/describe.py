@@ -1,5 +1,6 @@
 """An experiment written back as the YAML that runs it again."""
 
+import sys
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from lit_mia.attacks.base import Attack
 from lit_mia.experiment.config import Experiment
 from lit_mia.models.base import Model
 from lit_mia.store import written_whole
+from lit_mia.studies.base import Study
 
 
 def write_config(path: Path, experiment: Experiment) -> None:
@@ -19,8 +21,8 @@ def write_config(path: Path, experiment: Experiment) -> None:
 
 
 def _described(value: Any) -> Any:
-    if isinstance(value, Attack | Model | LightningDataModule):
-        return {"class_path": f"{type(value).__module__}.{type(value).__qualname__}", "init_args": _settings(value)}
+    if isinstance(value, Attack | Model | LightningDataModule | Study):
+        return {"class_path": _class_path(type(value)), "init_args": _settings(value)}
     if is_dataclass(value):
         return _settings(value)
     if isinstance(value, list | tuple):
@@ -28,6 +30,13 @@ def _described(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _described(item) for key, item in value.items()}
     return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _class_path(kind: type) -> str:
+    """Under its package's name, where that exports it."""
+    package = kind.__module__.rpartition(".")[0]
+    is_exported = getattr(sys.modules.get(package), kind.__name__, None) is kind
+    return f"{package if is_exported else kind.__module__}.{kind.__qualname__}"
 
 
 def _settings(value: Any) -> dict[str, Any]:

@@ -13,8 +13,10 @@ from jsonargparse import ArgumentParser
 
 import lit_mia.attacks
 import lit_mia.data
+import lit_mia.training
 from lit_mia.errors import InputError, refuse
 from lit_mia.experiment.config import Experiment
+from lit_mia.training.trainer import plain_copy
 
 Settings = dict[str, Any]
 
@@ -53,7 +55,7 @@ def shipped_configs() -> Path:
 
 def import_own_classes() -> None:
     """jsonargparse finds a class by its bare name, such as SROIE, only once it is imported."""
-    for package in (lit_mia.attacks, lit_mia.data):
+    for package in (lit_mia.attacks, lit_mia.data, lit_mia.training):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             import_module(module.name)
 
@@ -69,8 +71,10 @@ def parser() -> ArgumentParser:
 def _parsed(settings: Settings, options: Sequence[str], source: str) -> Experiment:
     reader = parser()
     try:
-        parsed = reader.instantiate(reader.parse_args([f"--config={json.dumps(settings, default=str)}", *options]))
-        return Experiment(**{key: value for key, value in vars(parsed).items() if key != "config"})
+        parsed = reader.parse_args([f"--config={json.dumps(settings, default=str)}", *options])
+        trainer, parsed.trainer = plain_copy(parsed.trainer), {}  # each model gets new loggers and callbacks from it
+        made = vars(reader.instantiate(parsed)) | {"trainer": trainer}
+        return Experiment(**{key: value for key, value in made.items() if key != "config"})
     except InputError as error:
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from error
     except (ArgumentError, TypeError, ValueError) as error:

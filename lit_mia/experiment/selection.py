@@ -1,22 +1,20 @@
 """Which attacks run, and why the others cannot."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib import import_module
 
-from lit_mia.attacks.base import Attack
+from lit_mia.attacks.base import Attack, Role
 from lit_mia.attacks.baselines import ANSWERS
-from lit_mia.attacks.docmia import ProbeAttack
-from lit_mia.attacks.redaction import Redaction
-from lit_mia.catalog import ATTACKS, BLIND, STRONGEST_FIRST
+from lit_mia.catalog import ATTACKS, BLIND, STRONGEST, STRONGEST_FIRST
 from lit_mia.models.base import Access, Model
 from lit_mia.sample import Sample
 
 
-@dataclass
-class Means:
+@dataclass(frozen=True)
+class Capabilities:
     """What the attacks have to work with."""
 
     target: Model
@@ -27,13 +25,20 @@ class Means:
     same_tokens: bool
     """Whether the references share the target's tokenizer."""
 
+    def unsuited(self, attack: Attack) -> str | None:
+        """Why it cannot run on this kind of data."""
+        if attack.access == Access.TEXT and all(
+            query.is_plain_text for sample in self.samples for query in sample.queries
+        ):
+            return "it reads answers, and plain text asks no question"
+        return attack.unsuited(self.samples)
+
     def obstacle(self, attack: Attack) -> str | None:
         roles = {need.role for need in attack.needs()}
         asks_more = any(need.role == "target" and need != ANSWERS for need in attack.needs())
-        if attack.access > self.target.access:
-            remedy = "; describe a `proxy` to run it" if isinstance(attack, ProbeAttack) else ""
-            return (
-                f"it needs {attack.access.name.lower()}, and the target gives {self.target.access.name.lower()}{remedy}"
+        if lacking := [capability for capability in attack.capabilities if not self.target.offers(capability)]:
+            return "; ".join(
+                filter(None, [f"it needs {lacking[0].noun}, which the target does not give", attack.remedy])
             )
         if asks_more and not self.target.takes_new_questions:
             return "it asks altered questions, which recorded answers do not cover"
@@ -43,23 +48,18 @@ class Means:
             return self.no_references
         if attack.needs_same_tokens and not self.same_tokens:
             return "the references do not share the target's tokenizer"
-        return attack.unsuited(self.samples)
-
-    def fitted(self, attack: Attack) -> Attack:
-        """The attack with its open choices made."""
-        if isinstance(attack, ProbeAttack) and attack.model is None:
-            return replace(attack, model="proxy" if self.has_proxy else "target")
-        if isinstance(attack, Redaction) and self.no_references:
-            return replace(attack, references=False)
-        return attack
+        return self.unsuited(attack)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Selection:
-    attacks: list[Attack] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
+    attacks: tuple[Attack, ...] = ()
+    skipped: Mapping[str, str] = field(default_factory=dict)
     strongest_missing: str | None = None
-    problems: list[str] = field(default_factory=list)
+    problems: tuple[str, ...] = ()
+
+    def uses(self, role: Role) -> bool:
+        return any(need.role == role for attack in self.attacks for need in attack.needs())
 
     @property
     def headline(self) -> Attack | None:
@@ -85,7 +85,7 @@ def name_problems(wanted: Sequence[str | Attack]) -> list[str]:
     ]
 
 
-def select(wanted: Sequence[str | Attack], means: Means) -> Selection:
+def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
     """A default attack that cannot run is skipped with its reason. One that was asked for is an error."""
     asked = [
         by_name(item) if isinstance(item, str) else item
@@ -94,20 +94,25 @@ def select(wanted: Sequence[str | Attack], means: Means) -> Selection:
     ]
     names = Counter(attack.name for attack in asked)
     defaults = [by_name(n) for n, entry in ATTACKS.items() if "default" in wanted and entry.default and n not in names]
-    selection = Selection()
-    selection.problems = [
+    problems = [
         f"two attacks are called `{name}`. Give each a `name` of its own."
         for name, count in names.items()
         if count > 1 or name in (BLIND, "id", "member")
     ]
-    for attack in map(means.fitted, [*defaults, *asked]):
-        if (reason := means.obstacle(attack)) is None:
-            selection.attacks.append(attack)
+    attacks, skipped = [], {}
+    for wished in [*defaults, *asked]:
+        attack = wished.fitted(has_proxy=at_hand.has_proxy, has_references=not at_hand.no_references)
+        if (reason := at_hand.obstacle(attack)) is None:
+            attacks.append(attack)
         elif attack.name in names:
-            selection.problems.append(f"attack {attack.name} cannot run: {reason}.")
-        elif attack.unsuited(means.samples) is None:
-            selection.skipped[attack.name] = reason
-    strongest = "calibrated" if means.target.access >= Access.LOGITS else "calibrated_answers"
-    if not any(a.usual_name == strongest and not a.ablation and a.subset is None for a in selection.attacks):
-        selection.strongest_missing = f"{strongest} did not run: {means.no_references or 'it was not asked for'}"
-    return selection
+            problems.append(f"attack {attack.name} cannot run: {reason}.")
+        elif at_hand.unsuited(attack) is None:
+            skipped[attack.name] = reason
+    return Selection(tuple(attacks), skipped, _strongest_missing(attacks, at_hand), tuple(problems))
+
+
+def _strongest_missing(attacks: Sequence[Attack], at_hand: Capabilities) -> str | None:
+    name = STRONGEST[at_hand.target.access.name.lower()]
+    if any(attack.usual_name == name and not attack.ablation and attack.subset is None for attack in attacks):
+        return None
+    return f"{name}: {at_hand.obstacle(by_name(name)) or 'it was not asked for on all documents'}"

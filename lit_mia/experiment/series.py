@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lit_mia.errors import InputError, refuse
+from lit_mia.evaluation.schema import Results
 from lit_mia.experiment.config import Experiment
 from lit_mia.experiment.plan import Plan
-from lit_mia.experiment.run import Results, carry_out
+from lit_mia.experiment.planning import make_plan
+from lit_mia.experiment.run import carry_out
 from lit_mia.report.html import write_report
 
 
@@ -16,7 +18,7 @@ def run_series(experiments: Mapping[str, Experiment]) -> tuple[dict[str, Results
     problems: list[str] = []
     for name, experiment in experiments.items():
         try:
-            plans[name] = Plan(experiment)
+            plans[name] = make_plan(experiment)
         except InputError as error:
             problems += error.problems
     refuse(problems)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 
-from lit_mia.models.base import Access, Model
+from lit_mia.models.base import Generation, Model
 from lit_mia.sample import Query
 
 
 @dataclass(eq=False)
-class AnswersOnly(Model):
+class AnswersOnly(Generation):
     """Holds a model to black-box access. It shares the answers that a white-box audit of the model has stored."""
 
     model: Model
@@ -19,10 +19,6 @@ class AnswersOnly(Model):
     @property
     def name(self) -> str:
         return f"{self.model.name} (answers only)"
-
-    @property
-    def access(self) -> Access:
-        return Access.TEXT
 
     @property
     def fingerprint(self) -> str:
@@ -37,7 +33,7 @@ class AnswersOnly(Model):
         return self.model.batch_size
 
     def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
-        return self.model.answer_each(queries)
+        return self.model.using(Generation).answer_each(queries)
 
     def problems(self, queries: Sequence[Query]) -> list[str]:
         return self.model.problems(queries)

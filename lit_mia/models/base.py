@@ -1,18 +1,21 @@
-"""What every audited model offers, whatever the access to it."""
+"""What a model can do. A back end subclasses the capabilities that it offers, and a signal asks for one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+from lit_mia.errors import InputError
 from lit_mia.sample import Query
 
 if TYPE_CHECKING:
     import torch
 
+Capability = TypeVar("Capability", bound="Model")
+
 
 class Access(IntEnum):
-    """How much of a model an attack may use. Each level includes those below it."""
+    """How much of a model an attacker holds."""
 
     NONE = 0
     TEXT = 1
@@ -23,37 +26,50 @@ class Access(IntEnum):
 class Model(ABC):
     """A description of a model. Making one is cheap: weights load only when something must be measured."""
 
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """What the report calls it."""
+    level: ClassVar[Access] = Access.NONE
+    noun: ClassVar[str] = "nothing"
+    """What a message calls the capability."""
+    family: ClassVar[str] = ""
 
     @property
     @abstractmethod
-    def access(self) -> Access: ...
+    def name(self) -> str:
+        """What messages call it, such as its path."""
 
     @property
     @abstractmethod
     def fingerprint(self) -> str:
         """Changes whenever anything changes that could change a measurement."""
 
-    @abstractmethod
-    def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
-        """Each query with its greedy answer, in any order, as soon as it is known."""
+    @property
+    def title(self) -> str:
+        """What the report calls it."""
+        return self.name
 
-    def answer(self, queries: Sequence[Query]) -> list[str]:
-        answers = dict(self.answer_each(queries))
-        return [answers[query] for query in queries]
+    def offers(self, capability: "type[Model]") -> bool:
+        """A model may withhold a capability of its class, such as one that its server turns out to lack."""
+        return isinstance(self, capability)
+
+    def using(self, capability: type[Capability]) -> Capability:
+        """The model, as one that has this capability."""
+        if not (isinstance(self, capability) and self.offers(capability)):
+            raise InputError(f"{self.name} does not give {capability.noun}. Choose attacks that do without them.")
+        return self
 
     @property
-    def takes_new_questions(self) -> bool:
-        """Whether it can answer an altered question, or one about an altered page."""
-        return True
+    def access(self) -> Access:
+        offered = (kind for kind in (Generation, LogProbabilities, Gradients) if self.offers(kind))
+        return max((kind.level for kind in offered), default=Access.NONE)
 
     @property
     def batch_size(self) -> int:
         """How many queries are measured before their results are stored."""
         return 16
+
+    @property
+    def takes_new_questions(self) -> bool:
+        """Whether it can answer an altered question, or one about an altered page."""
+        return True
 
     def problems(self, queries: Sequence[Query]) -> list[str]:
         """All reasons why this model cannot take these queries, found without loading its weights."""
@@ -64,3 +80,86 @@ class Model(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Free what was loaded."""
+
+
+class FailedReply(str):
+    """What a back end got in place of a whole answer, with the cause that it was told."""
+
+    cause: str
+
+    def __new__(cls, text: str, cause: str) -> Self:
+        reply = super().__new__(cls, text)
+        reply.cause = cause
+        return reply
+
+
+class Generation(Model):
+    """It answers a question."""
+
+    level, noun = Access.TEXT, "answers"
+
+    @abstractmethod
+    def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
+        """Each query with its greedy answer, in any order, as soon as it is known."""
+
+    def answer(self, queries: Sequence[Query]) -> list[str]:
+        answers = dict(self.answer_each(queries))
+        return [answers[query] for query in queries]
+
+
+class LogProbabilities(Model):
+    """It tells how likely it finds each token of a given answer."""
+
+    level, noun = Access.LOGITS, "log-probabilities"
+
+    @abstractmethod
+    def log_probabilities(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Mapping[str, Any]]]:
+        """Each query with `log_p` by token and, if that is known, whether each token is the `top` one."""
+
+
+class Logits(LogProbabilities):
+    """It gives the whole next-token distribution along a given answer."""
+
+    noun = "whole distributions over the vocabulary"
+
+    @abstractmethod
+    def scored_tokens(self, query: Query) -> list[int]:
+        """The tokens that the loss covers."""
+
+    @abstractmethod
+    def logits(self, queries: Sequence[Query]) -> "Iterator[torch.Tensor]":
+        """For each query in turn, the logits [tokens, vocabulary] that predict its scored tokens."""
+
+    def log_probabilities(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Mapping[str, Any]]]:
+        for query, logits in zip(queries, self.logits(queries), strict=True):
+            tokens = self.scored_tokens(query)
+            log_p = logits.detach().log_softmax(-1)[range(len(tokens)), tokens]
+            yield query, {"log_p": log_p.cpu().numpy(), "top": logits.argmax(-1).cpu().numpy() == tokens}
+
+    def has_unknown(self, tokens: Sequence[int]) -> bool:
+        """Whether the tokens stand for some text that the tokenizer cannot spell."""
+        return False
+
+    def cuts(self, query: Query) -> bool:
+        """Whether the query is longer than the model reads."""
+        return False
+
+
+class Gradients(Logits):
+    """Its logits come from a torch network, and can be differentiated."""
+
+    level, noun = Access.WEIGHTS, "gradients"
+
+    @property
+    @abstractmethod
+    def network(self) -> "torch.nn.Module":
+        """With `requires_grad` on the weights that full fine-tuning trains."""
+
+    def losses(self, queries: Sequence[Query]) -> "torch.Tensor":
+        """Each query's own mean cross-entropy."""
+        import torch
+
+        from lit_mia.models.tensors import answer_losses
+
+        pairs = zip(queries, self.logits(queries), strict=True)
+        return torch.cat([answer_losses(logits, [self.scored_tokens(query)]) for query, logits in pairs])

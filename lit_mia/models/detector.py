@@ -13,8 +13,8 @@ from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
 from lit_mia.errors import InputError
-from lit_mia.models.folders import read_json
-from lit_mia.store import Reading
+from lit_mia.models.checkpoints.folders import read_json
+from lit_mia.store import Measurement
 
 CARD, WEIGHTS = "detector.json", "detector.safetensors"
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     """No columns, unless there is a media encoder."""
 
     @classmethod
-    def of(cls, losses: Reading, embeddings: Reading, media: Reading | None = None) -> Self:
+    def of(cls, losses: Measurement, embeddings: Measurement, media: Measurement | None = None) -> Self:
         own, near = np.broadcast_arrays(losses["loss"], losses["neighbours"])
         columns = np.stack([own - near, np.log(own + SMALLEST_LOSS), np.log(near + SMALLEST_LOSS)], 1)
         seen = np.tile(media["embedding"] if media else [], (len(near), 1))

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from lit_mia.data.media import joined_page
-from lit_mia.models import folders
-from lit_mia.models.local import Context, ProbeDefaults
+from lit_mia.models.checkpoints import folders
+from lit_mia.models.feature_cache import MediaFeatures
+from lit_mia.models.local import ProbeDefaults, optional
 from lit_mia.models.page_reader import PageReader
-from lit_mia.models.sights import Sight
+from lit_mia.models.split import Context
 from lit_mia.models.tensors import Tokens
 from lit_mia.sample import Query
 
@@ -32,11 +33,16 @@ class Donut(PageReader):
     _: KW_ONLY
     page_size: tuple[int, int] | None = None
     """The height and width in pixels that pages are fitted to; by default the checkpoint's own."""
-    lower_case: bool = False
-    """Show it questions and answers in lower case, for a checkpoint that was trained so."""
+    lower_case: bool | None = None
+    """Show it questions and answers in lower case, with `<yes/>` and `<no/>` if it has those tokens. By default, so
+    if it has them: that is how the released DocVQA checkpoint was trained."""
+    align_long_axis: bool | None = optional(None)
+    """Turn a page to fit the shape of `page_size`; by default as the checkpoint says."""
+    ban_unknown: bool | None = optional(None)
+    """Never generate the unknown token. By default, so wherever `lower_case` is by default."""
 
     family = "donut"
-    probe_defaults = ProbeDefaults(layer_tau=1.0, pixel_tau=5.0, pixel_rate=1e-3)
+    probe_defaults = ProbeDefaults(layer_tau=1.0, pixel_tau=0.01, paper_taus=(1.0, 5.0))
 
     @classmethod
     def recognises(cls, config: dict[str, Any]) -> bool:
@@ -68,19 +74,38 @@ class Donut(PageReader):
     def image_processor(self) -> Any:  # type: ignore[override]
         from transformers import DonutImageProcessorPil
 
-        if self.page_size is None:
-            return self.read_part(DonutImageProcessorPil)
-        return self.read_part(DonutImageProcessorPil, size={"height": self.page_size[0], "width": self.page_size[1]})
+        options: dict[str, Any] = {} if self.align_long_axis is None else {"do_align_long_axis": self.align_long_axis}
+        if self.page_size is not None:
+            options["size"] = {"height": self.page_size[0], "width": self.page_size[1]}
+        return self.read_part(DonutImageProcessorPil, **options)
+
+    @cached_property
+    def _has_word_tokens(self) -> bool:
+        """Read from the files, since a fingerprint should not wait for transformers to be imported."""
+        return any(b'"<yes/>"' in file.read_bytes() for file in folders.local_folder(self.path).glob("*token*.json"))
+
+    def _setting(self, value: bool | None) -> bool:
+        return self._has_word_tokens if value is None else value
+
+    def effective_settings(self) -> dict[str, Any]:
+        banning = {"ban_unknown": True} if self._setting(self.ban_unknown) else {}
+        return self.settings | {"lower_case": self._setting(self.lower_case)} | banning
+
+    @property
+    def banned_token(self) -> int | None:
+        return self.tokenizer.unk_token_id if self._setting(self.ban_unknown) else None
 
     def prompt_tokens(self, question: str) -> list[int]:
         return self._tokens("<s_docvqa><s_question>{}</s_question><s_answer>", question)
 
     def answer_tokens(self, answer: str) -> list[int]:
+        if self._has_word_tokens and self._setting(self.lower_case) and answer.lower() in WORD_TOKENS.values():
+            answer = f"<{answer}/>"
         # The opening tag belongs to the prompt, but the first word is spelt as it is after a tag.
         return [*self._tokens("<s_answer>{}</s_answer>", answer)[1:], self.tokenizer.eos_token_id]
 
     def _tokens(self, template: str, text: str) -> list[int]:
-        filled = template.format(text.lower() if self.lower_case else text)
+        filled = template.format(text.lower() if self._setting(self.lower_case) else text)
         return self.tokenizer(filled, add_special_tokens=False).input_ids
 
     @cached_property
@@ -91,27 +116,30 @@ class Donut(PageReader):
         answer = list(takewhile(lambda token: token not in self.stop_tokens, tokens))
         return WORD_TOKENS.get(self.tokenizer.decode(answer).strip()) or super().text(answer)
 
+    def preprocess(self, query: Query) -> Tensor:
+        return self.image_processor(joined_page(query), return_tensors="pt").pixel_values[0]
+
     def pixels(self, query: Query) -> Tensor:
-        return self.placed(self.image_processor(joined_page(query), return_tensors="pt").pixel_values[0])
+        return self.placed(self.preprocessed(query))
 
-    def see(self, query: Query, pixels: Tensor | None = None) -> Sight:
-        return self.see_all([query], [self.pixels(query) if pixels is None else pixels])[0]
+    def encode_media(self, query: Query, pixels: Tensor | None = None) -> MediaFeatures:
+        return self.encode_media_batch([query], [self.pixels(query) if pixels is None else pixels])[0]
 
-    def see_all(self, queries: Sequence[Query], pixels: Sequence[Tensor]) -> list[Sight]:
+    def encode_media_batch(self, queries: Sequence[Query], pixels: Sequence[Tensor]) -> list[MediaFeatures]:
         encoder, project = self.layer("encoder"), getattr(self.network, "enc_to_dec_proj", nn.Identity())
         passes = self.placed(torch.stack(list(pixels))).split(max(1, PIXELS_IN_A_PASS // pixels[0][0].numel()))
         return [{"memory": page} for pages in passes for page in project(encoder(pages).last_hidden_state)]
 
     def contexts(self, queries: Sequence[Query]) -> list[Context]:
         pages = list({query.media: query for query in queries}.values())
-        seen = self.see_all(pages, [self.pixels(page) for page in pages])
-        sights = {page.media: sight for page, sight in zip(pages, seen, strict=True)}
-        return self.encode(queries, [sights[query.media] for query in queries])
+        seen = self.encode_media_batch(pages, [self.pixels(page) for page in pages])
+        features = {page.media: encoded for page, encoded in zip(pages, seen, strict=True)}
+        return self.encode(queries, [features[query.media] for query in queries])
 
-    def encode(self, queries: Sequence[Query], sights: Sequence[Sight]) -> list[Context]:
+    def encode(self, queries: Sequence[Query], features: Sequence[MediaFeatures]) -> list[Context]:
         return [
-            Context(torch.tensor(self.prompt_tokens(query.prompt)), sight["memory"])
-            for query, sight in zip(queries, sights, strict=True)
+            Context(torch.tensor(self.prompt_tokens(query.prompt)), encoded["memory"])
+            for query, encoded in zip(queries, features, strict=True)
         ]
 
     @property

@@ -7,12 +7,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models.local import Context, LocalModel
+from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import Tokens, padded
 from lit_mia.sample import Query
 
 
-class EncoderDecoder(LocalModel):
+class EncoderDecoder(SplitForward):
     @property
     @abstractmethod
     def decoder(self) -> nn.Module:

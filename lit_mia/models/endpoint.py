@@ -15,8 +15,9 @@ from urllib.parse import urlsplit
 from lit_mia.data.media import load_audio, load_image
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import digest
-from lit_mia.models.base import Access, Model
-from lit_mia.models.chat_text import MEDIA_TAG, tag_problem
+from lit_mia.metrics import replies
+from lit_mia.models.base import FailedReply, Generation
+from lit_mia.models.chat.dialogue import MEDIA_TAG, tag_problem
 from lit_mia.sample import Media, Query
 
 AUDIO_RATE = 16_000
@@ -32,7 +33,7 @@ _REMEDIES = {
 
 
 @dataclass(eq=False)
-class Endpoint(Model):
+class Endpoint(Generation):
     """An OpenAI-compatible chat API. Each question is sent to it with its images and recordings."""
 
     url: str
@@ -54,8 +55,14 @@ class Endpoint(Model):
     """A line to add after each question, such as a request for a short answer."""
     max_answer_tokens: int = 64
     """The longest answer that is asked for."""
+    recheck: int = 32
+    """How many stored questions a run asks again, to tell whether the name now stands for another model."""
+
+    family = "endpoint"
 
     def __post_init__(self) -> None:
+        self.deployment = 0
+        """How often the model behind the name has been found to have changed."""
         self._asked = 0
         self.url, _, named = self.url.partition("#")
         self.model = self.model or named
@@ -68,7 +75,7 @@ class Endpoint(Model):
             ),
             "name the model, in `model` or after the URL as URL#NAME": not self.model,
             "`concurrency` must be at least 1": self.concurrency < 1,
-            "`retries` and `budget` cannot be negative": min(self.retries, self.budget) < 0,
+            "`retries`, `budget` and `recheck` cannot be negative": min(self.retries, self.budget, self.recheck) < 0,
             "`timeout` must be above 0": not self.timeout > 0,
         }
         refuse(f"API settings: {fault}." for fault, found in faults.items() if found)
@@ -78,11 +85,12 @@ class Endpoint(Model):
         return f"{self.model} at {self.url}"
 
     @property
-    def access(self) -> Access:
-        return Access.TEXT
+    def fingerprint(self) -> str:
+        return digest(self.address, self.deployment) if self.deployment else self.address
 
     @property
-    def fingerprint(self) -> str:
+    def address(self) -> str:
+        """A digest of where and how it is asked."""
         return digest("endpoint", self.url.rstrip("/"), self.model, self.instruction, self.max_answer_tokens)
 
     @property
@@ -121,7 +129,7 @@ class Endpoint(Model):
                         self._spend()
                         flying[pool.submit(self._ask, self._client, alike[0].id, content)] = alike
                     arrived = wait(flying, return_when=FIRST_COMPLETED).done
-                except (Exception, KeyboardInterrupt) as error:
+                except BaseException as error:
                     failures.append(error)
                     continue
                 for future in arrived:
@@ -192,9 +200,10 @@ class Endpoint(Model):
             raise failure("no connection", "Check `url`, and that the server runs.") from None
         except (AttributeError, IndexError, TypeError, ValueError):
             raise failure("a reply with no message", "Check that `url` is a chat API, and run it again.") from None
-        if not answer and choice.finish_reason == "length":  # it would pass for a model that remembers nothing
-            raise failure("all tokens went before the answer began", "Raise `max_answer_tokens`.")
-        return answer
+        if getattr(choice.message, "refusal", None):
+            return FailedReply(answer, replies.REFUSED)
+        cause = {"length": replies.CUT_OFF, "content_filter": replies.FILTERED}.get(choice.finish_reason)
+        return FailedReply(answer, cause) if cause else answer
 
 
 def _distinct(queries: Sequence[Query]) -> list[list[Query]]:

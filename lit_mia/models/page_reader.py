@@ -5,11 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from lit_mia.errors import InputError
-from lit_mia.models import folders
+from lit_mia.models.checkpoints import folders
 from lit_mia.models.encoder_decoder import EncoderDecoder
 from lit_mia.sample import Query
 
@@ -54,9 +51,6 @@ class PageReader(EncoderDecoder):
     def problems(self, queries: Sequence[Query]) -> list[str]:
         _ = self.config, self.tokenizer, self.image_processor  # each refuses a faulty checkpoint as it is read
         return super().problems(queries)
-
-    def placed(self, pixels: Tensor) -> Tensor:
-        return pixels.to(self.device, getattr(torch, self.dtype))
 
     @property
     def batch_size(self) -> int:

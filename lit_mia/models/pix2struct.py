@@ -15,10 +15,12 @@ from torch import Tensor, nn
 from lit_mia.data.media import joined_page
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, file_digest
-from lit_mia.models import folders
-from lit_mia.models.local import Context, ProbeDefaults
+from lit_mia.models.checkpoints import folders
+from lit_mia.models.feature_cache import MediaFeatures
+from lit_mia.models.local import ProbeDefaults
 from lit_mia.models.page_reader import PageReader
-from lit_mia.models.sights import Sight
+from lit_mia.models.split import Context
+from lit_mia.models.tensors import at_least_single
 from lit_mia.sample import Query
 
 FONT_FILE = "font.ttf"
@@ -37,7 +39,7 @@ class Pix2Struct(PageReader):
     """A TrueType file to draw questions with; by default the checkpoint's font.ttf, or else Arial from the hub."""
 
     family = "pix2struct"
-    probe_defaults = ProbeDefaults(layer_tau=1e-4, pixel_tau=1e-3, pixel_rate=1e-3)
+    probe_defaults = ProbeDefaults(layer_tau=1e-4, pixel_tau=1e-3, paper_taus=(1e-4, 1e-3))
 
     def load(self) -> nn.Module:
         from transformers import Pix2StructConfig, Pix2StructForConditionalGeneration
@@ -87,10 +89,13 @@ class Pix2Struct(PageReader):
     def answer_tokens(self, answer: str) -> list[int]:
         return [*self.tokenizer(answer, add_special_tokens=False).input_ids, self.tokenizer.eos_token_id]
 
-    def sight_key(self, query: Query) -> Hashable:
+    def media_key(self, query: Query) -> Hashable:
         return query.media, query.prompt
 
     def pixels(self, query: Query) -> Tensor:
+        return self.placed(self.preprocessed(query))
+
+    def preprocess(self, query: Query) -> Tensor:
         """Patches as a grid [rows, columns, values]. The shape tells their ids, so IG has no ids or padding to move."""
         page = np.asarray(joined_page(query)).transpose(2, 0, 1)
         # The processor would draw the question itself, but it drops the font that it is given.
@@ -98,18 +103,22 @@ class Pix2Struct(PageReader):
         options = {"is_vqa": False, "input_data_format": "channels_first", "return_tensors": "pt"}
         patches = self.image_processor(headed, **options).flattened_patches[0]
         rows, columns = patches[:, :2].amax(0).long().tolist()
-        return self.placed(patches[: rows * columns, 2:].reshape(rows, columns, -1))
+        return patches[: rows * columns, 2:].reshape(rows, columns, -1)
 
-    def see(self, query: Query, pixels: Tensor | None = None) -> Sight:
+    def encode_media(self, query: Query, pixels: Tensor | None = None) -> MediaFeatures:
         grid = self.pixels(query) if pixels is None else self.placed(pixels)
         ids = torch.cartesian_prod(*(torch.arange(1, count + 1) for count in grid.shape[:2]))
-        patches = torch.cat([ids.to(grid), grid.flatten(0, 1)], dim=1)[None]
-        encoded = self.layer("encoder")(flattened_patches=patches, attention_mask=patches.new_ones(patches.shape[:2]))
+        # Half precision would round row numbers over 256, so only the projection's input is cast.
+        values = at_least_single(grid.flatten(0, 1))
+        patches = torch.cat([ids.to(values), values], dim=1)[None]
+        projection = self.layer("encoder.embeddings.patch_projection")
+        with projection.register_forward_pre_hook(lambda _, inputs: inputs[0].to(grid.dtype)):
+            encoded = self.layer("encoder")(flattened_patches=patches, attention_mask=grid.new_ones(patches.shape[:2]))
         return {"memory": encoded.last_hidden_state[0]}
 
-    def encode(self, queries: Sequence[Query], sights: Sequence[Sight]) -> list[Context]:
+    def encode(self, queries: Sequence[Query], features: Sequence[MediaFeatures]) -> list[Context]:
         start = torch.tensor([self.config["text_config"].get("decoder_start_token_id", 0)])
-        return [Context(start, sight["memory"]) for sight in sights]
+        return [Context(start, encoded["memory"]) for encoded in features]
 
     @property
     def decoder(self) -> nn.Module:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lit_mia.data.rows import Row, column_name, faults_at, json_rows
+from lit_mia.data.formats.rows import Row, column_name, faults_at, json_rows
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import digest, file_digest
-from lit_mia.models.base import Access, Model
+from lit_mia.models.base import Generation
 from lit_mia.sample import Query, Sample
 from lit_mia.store import written_whole
 
@@ -19,19 +19,17 @@ Key = tuple[str, str, str | None]
 
 
 @dataclass(eq=False)
-class Recorded(Model):
+class Recorded(Generation):
     """Answers that were collected beforehand."""
 
     path: str
     """A .jsonl file with `id`, `question` and `answer` on each line."""
 
+    family = "recorded"
+
     @property
     def name(self) -> str:
         return self.path
-
-    @property
-    def access(self) -> Access:
-        return Access.TEXT
 
     @cached_property
     def fingerprint(self) -> str:

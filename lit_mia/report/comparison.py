@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lit_mia.evaluation.verdict import BLIND
+from lit_mia.catalog import BLIND
 from lit_mia.report import wording
 from lit_mia.report.drawing import PALETTE, Chart, Series, draw
-from lit_mia.report.published import published
+from lit_mia.report.published import PAPERS_OWN, published
 from lit_mia.report.wording import Results
 
 
@@ -76,7 +76,7 @@ def utility_against_leakage(runs: Mapping[str, Results]) -> Chart | None:
 
 def _plotted(runs: Mapping[str, Results]) -> list[str]:
     """The headline attacks and the papers' own, then the strongest of the rest, as far as colours last."""
-    first = {*(results["headline"] for results in runs.values()), "fl", "fl_lora", "ig", "fimmia"}
+    first = {*(results["headline"] for results in runs.values()), *PAPERS_OWN}
     names = [name for name in attack_names(runs) if name != BLIND]
     return sorted(names, key=lambda name: name not in first)[: len(PALETTE) - 2]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lit_mia.errors import InputError, refuse
-from lit_mia.evaluation.results import read_results
+from lit_mia.evaluation.files import read_results
 from lit_mia.report import comparison, plots, wording
 from lit_mia.report.drawing import SIDES
 from lit_mia.report.published import published

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lit_mia.evaluation.verdict import BLIND
+from lit_mia.catalog import BLIND
 from lit_mia.report import wording
 from lit_mia.report.drawing import GREY, PALETTE, SIDES, Chart, Series, draw, styled
 from lit_mia.report.wording import Results

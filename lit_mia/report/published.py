@@ -5,6 +5,10 @@ from importlib.resources import files
 from typing import Any
 
 SOURCES = {"docmia": "DocMIA (arXiv 2502.03692)", "fimmia": "FiMMIA, mean over its target models"}
+PAPERS_OWN = ("fl", "fl_lora", "ig", "fimmia")
+"""The attacks that the papers propose."""
+OWN_TESTS = {"fimmia": ("clean_against_leaked_auc", "AUC, clean against leaked model")}
+"""Where a paper's figure is not one of members against non-members: the figure of the study of that name."""
 
 
 def published(setting: str | None) -> dict[str, Any] | None:
@@ -22,4 +26,10 @@ def published(setting: str | None) -> dict[str, Any] | None:
     source = SOURCES[setting.partition("/")[0]]
     if tables:
         source += f", table{'s' * (len(tables) > 1)} {', '.join(map(str, sorted(tables)))}"
-    return {"setting": setting, "source": source, "target": attacks.pop("target", None), "attacks": attacks}
+    return {
+        "setting": setting,
+        "source": source,
+        "target": attacks.pop("target", None),
+        "attacks": attacks,
+        "own_test": OWN_TESTS.get(setting.partition("/")[0]),
+    }

@@ -1,5 +1,6 @@
 """The few lines that a command prints when it is done."""
 
+from lit_mia.evaluation.checks import LEAST_ANLS
 from lit_mia.report import wording
 from lit_mia.report.wording import Results, number, percent
 
@@ -7,10 +8,21 @@ from lit_mia.report.wording import Results, number, percent
 def summary(results: Results) -> str:
     label = "" if wording.is_shift_check(results) else f"Verdict: {results['verdict']['status']}. "
     lines = [f"{label}{wording.title(results)}.", *(f"  {sentence}" for sentence in wording.finding(results))]
+    if (outcomes := [check["passed"] for check in results["checks"] if check["passed"] is not None]) and results[
+        "model"
+    ]:
+        failed = ", ".join(check["name"] for check in results["checks"] if check["passed"] is False)
+        lines.append(f"Checks: {sum(outcomes)} of {len(outcomes)} passed{f'; failed: {failed}' if failed else ''}.")
+    # A model that passes with no right answer deserves a second look.
+    is_useless = "anls" in results["utility"] and (results["utility"]["anls"]["all"] or 0) < LEAST_ANLS
+    lines += [
+        check["finding"] for check in results["checks"] if is_useless and check["name"] == "form" and check["passed"]
+    ]
+    if copies := results["data"]["copies"]:
+        lines.append(f"Left out: {copies:,} non-members that are copies of training documents.")
     if suspects := results["suspects"]:
         lines.append(f"Suspects: {wording.suspects_sentence(suspects)}")
-    if canaries := results["studies"].get("canaries"):
-        lines.append(wording.canaries_sentence(canaries))
+    lines += [section["text"] for section in results["sections"] if section["leads"]]
     if policy := results["policy"]:
         lines += [f"Policy: {'met' if policy['met'] else 'not met'}.", *(f"  {reason}" for reason in policy["reasons"])]
     if table := _table(results):

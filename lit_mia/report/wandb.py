@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from lit_mia.report import wording
 from lit_mia.report.wording import Results
@@ -26,39 +26,69 @@ class Wandb:
     """Write the run to the output folder only, to be sent later with `wandb sync`."""
 
 
-def open_logger(settings: Wandb, folder: Path, name: str) -> "WandbLogger":
+class WandbRun:
+    """One run, which holds the training curves of every model and then the results."""
+
+    def __init__(self, settings: Wandb, folder: Path) -> None:
+        self.settings, self.folder = settings, folder
+
+    def logger(self, title: str = "") -> "WandbLogger":
+        """Loggers that are made while the run is open all write to it."""
+        import wandb
+        from lightning.pytorch.loggers import WandbLogger
+
+        private = wandb.Settings(
+            console="off",
+            save_code=False,
+            disable_code=True,
+            disable_git=True,
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_disable_machine_info=True,
+            x_save_requirements=False,
+            host="lit-mia",
+        )
+        folder, own = self.folder, self.settings
+        folder.mkdir(parents=True, exist_ok=True)
+        return WandbLogger(
+            folder.name,
+            folder,
+            offline=own.offline,
+            project=own.project,
+            entity=own.entity,
+            prefix=title,
+            experiment=wandb.run,
+            settings=private,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        """End the run, so that the next experiment starts its own."""
+        import wandb
+
+        wandb.finish(exit_code=int(error_type is not None))
+
+    def log_results(self, results: Results) -> None:
+        """The verdict and each attack's figures as the summary; tables of results, ablations and curves; their
+        plots."""
+        run, attacks = self.logger().experiment, wording.ranked(results)
+        run.summary["verdict"] = results["verdict"]["status"]
+        for name, attack in attacks.items():
+            run.summary.update({f"{name}/{key}": value for key, value in zip(METRICS, _figures(attack), strict=True)})
+        for name, figures in results["utility"].items():
+            run.summary.update({f"target/{name}_{side}": value for side, value in figures.items()})
+        run.log(_panels(results))
+
+
+def _panels(results: Results) -> dict[str, Any]:
     import wandb
-    from lightning.pytorch.loggers import WandbLogger
-
-    folder.mkdir(parents=True, exist_ok=True)
-    private = wandb.Settings(
-        console="off",
-        save_code=False,
-        disable_code=True,
-        disable_git=True,
-        x_disable_meta=True,
-        x_save_requirements=False,
-    )
-    return WandbLogger(
-        name, folder, offline=settings.offline, project=settings.project, entity=settings.entity, settings=private
-    )
-
-
-def log_results(logger: "WandbLogger", results: Results) -> None:
-    """The verdict and each attack's figures as the summary; tables of results, ablations and curves; their plots."""
-    import wandb
-
-    run = logger.experiment
-    attacks, ablations = wording.ranked(results), wording.ranked(results, ablations=True)
-    run.summary["verdict"] = results["verdict"]["status"]
-    for name, attack in attacks.items():
-        run.summary.update({f"{name}/{metric}": value for metric, value in zip(METRICS, _figures(attack), strict=True)})
-    for name, figures in results["utility"].items():
-        run.summary.update({f"target/{name}_{side}": value for side, value in figures.items()})
 
     def table(first: str, rows: Any) -> Any:
         return wandb.Table([first, *METRICS], data=[[key, *_figures(figures)] for key, figures in rows])
 
+    attacks, ablations = wording.ranked(results), wording.ranked(results, ablations=True)
     panels = {"results": table("attack", attacks.items())}
     if curves := {name: attack["roc"] for name, attack in attacks.items() if attack["roc"]}:
         stride = 1 + sum(len(curve["fpr"]) for curve in curves.values()) // TABLE_ROWS
@@ -68,12 +98,7 @@ def log_results(logger: "WandbLogger", results: Results) -> None:
         panels["sweep"] = wandb.plot.bar(table("variant", ablations.items()), "variant", "auc", "Ablations: AUC")
     for name, points in results["curves"].items():
         panels[name] = wandb.plot.line(table("x", ((point["x"], point) for point in points)), "x", "auc", title=name)
-    run.log(panels)
-
-
-def close(logger: "WandbLogger") -> None:
-    """End the run, so that the next logger starts its own."""
-    logger.experiment.finish()
+    return panels
 
 
 def _figures(attack: Results) -> list[float | None]:

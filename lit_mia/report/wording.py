@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lit_mia.evaluation.verdict import BLIND
+from lit_mia.catalog import BLIND
 
 Results = Mapping[str, Any]
 MISSING = "–"
@@ -39,13 +39,6 @@ def ranked(results: Results, *, ablations: bool = False) -> dict[str, Any]:
     """The attacks, strongest first and the blind baseline last. Ablations keep the order of their sweep."""
     attacks = [(name, attack) for name, attack in results["attacks"].items() if attack["ablation"] == ablations]
     return dict(attacks if ablations else sorted(attacks, key=lambda pair: (pair[0] == BLIND, -(pair[1]["auc"] or 0))))
-
-
-def leading(results: Results) -> str | None:
-    """The attack whose figures are quoted: the headline one, unless the leak was found by others only."""
-    verdict = results["verdict"]
-    candidates = verdict["found_by"] or list(verdict["p_values"])
-    return results["headline"] if results["headline"] in candidates else next(iter(candidates), None)
 
 
 def title(results: Results) -> str:
@@ -84,29 +77,35 @@ def finding(results: Results) -> list[str]:
     """The sentences under the title."""
     if is_shift_check(results):
         return [shift_sentence(results) or "It takes more labelled members and non-members than this data has."]
-    status, reasons, name = results["verdict"]["status"], results["verdict"]["reasons"], leading(results)
-    if status == "inconclusive" or name is None or (attack := results["attacks"][name])["auc"] is None:
+    status, reasons, worst = results["verdict"]["status"], results["verdict"]["reasons"], results["worst_case"]
+    if not results["checks"]:
+        return [*reasons, "These results were written without the checks that an audit could see a leak. Audit again."]
+    if status == "inconclusive" or worst is None:
         return reasons
-    counts, (low, high) = attack["counts_at_fpr"]["0.01"], attack["tpr_at_fpr_interval"]["0.01"]
+    name, (low, high) = worst["attack_at_fpr"]["0.01"], worst["tpr_at_fpr_interval"]["0.01"]
     if status == "no_leak_found":
         return [
             *reasons,
-            f"The {name} attack exposes at most {high:.0%} of training documents at a 1% false-positive rate. "
-            "A stronger attack than those tried might find more.",
+            f"In the worst case, the attacks expose at most {high:.0%} of training documents at a 1% false-positive "
+            "rate. A stronger attack than those tried might find more.",
         ]
+    attack = results["attacks"][name]
+    counts = attack["counts_at_fpr"]["0.01"]
     exposed = (
-        f"It picked out {counts['members']:,} of {attack['members']:,} training documents "
-        f"({attack['tpr_at_fpr']['0.01']:.0%}; plausibly {low:.0%} to {high:.0%}) while wrongly accusing "
-        f"{counts['non_members']:,} of {attack['non_members']:,} others."
+        f"In the worst case, {worst['tpr_at_fpr']['0.01']:.0%} of training documents are exposed (plausibly {low:.0%} "
+        f"to {high:.0%}): the {name} attack picked out {counts['members']:,} of {attack['members']:,} while wrongly "
+        f"accusing {counts['non_members']:,} of {attack['non_members']:,} others."
     )
-    return [
-        f"Shown one training document and one other, the {name} attack tells which is which {attack['auc']:.0%} of "
-        f"the time, where guessing gives 50%. {exposed if counts['members'] else ''}".rstrip(),
-        *reasons,
-    ]
+    ranks = (
+        f"Shown one training document and one other, the {worst['attack']} attack tells which is which "
+        f"{worst['auc']:.0%} of the time, where guessing gives 50%."
+    )
+    return [f"{exposed} {ranks}" if counts["members"] else ranks, *reasons]
 
 
 def suspects_sentence(suspects: Results) -> str:
+    if suspects["withheld"]:
+        return f"Nothing is claimed of the {suspects['count']:,} unlabelled documents. {suspects['withheld']}"
     low, high = suspects["estimated_share_interval"]
     return (
         f"{suspects['flagged_count']:,} of {suspects['count']:,} unlabelled documents are flagged as trained on, at a "
@@ -117,30 +116,18 @@ def suspects_sentence(suspects: Results) -> str:
 
 def budget(results: Results) -> str:
     privacy = results["model"].get("privacy")
-    return f"ε = {significant(privacy.get('epsilon'), 3)}" if privacy else "no DP"
+    return (
+        f"ε = {significant(privacy.get('epsilon'), 3)}"
+        if privacy
+        else "no DP"
+        if results["model"].get("trained_privately") is False
+        else "not stated"
+    )
 
 
 def held_out_anls(results: Results) -> Any:
     """The target's utility: its ANLS on non-members, if that was measured."""
     return results["utility"].get("anls", {}).get("non_members")
-
-
-def canaries_sentence(canaries: Results) -> str:
-    measured = (
-        f"Of {canaries['count']:,} canaries, each trained on or not by a fair coin, the audit guessed at "
-        f"{canaries['guesses']:,} and got {canaries['right']:,} right. That shows ε ≥ "
-        f"{number(canaries['epsilon_lower_bound'], 2)}; getting all right would have shown "
-        f"{number(canaries['largest_provable_epsilon'], 2)}."
-    )
-    if (claimed := canaries.get("claimed_epsilon")) is None:
-        return measured
-    if canaries["refuted"]:
-        return f"{measured} The claimed ε of {claimed:.3g} is refuted: do not rely on the guarantee."
-    if canaries["largest_provable_epsilon"] <= claimed:
-        return (
-            f"{measured} So these canaries were too few to refute the claimed ε of {claimed:.3g}, even if it is false."
-        )
-    return f"{measured} This does not contradict the claimed ε of {claimed:.3g}."
 
 
 def by_questions(results: Results) -> dict[str, list[str]]:

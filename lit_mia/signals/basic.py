@@ -1,60 +1,75 @@
 """The signals of the shared pass: answers, token statistics and the gradient's norm."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lit_mia.models.base import Access
+from lit_mia.models.base import FailedReply, Generation, Gradients, Logits, LogProbabilities
 from lit_mia.models.tensors import at_least_single
 from lit_mia.sample import Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 RENYI_ORDERS = (0.5, 1.0, 2.0, float("inf"))
 
 
 @dataclass(frozen=True)
 class Answers(Signal):
-    """`answer`: the greedy text."""
+    """`answer`: the greedy text. If the back end said that it is not a whole answer, also the `cause`."""
 
-    access = Access.TEXT
+    capability = Generation
 
-    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
+    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         for query, answer in batch.answers(queries):
-            yield query, {"answer": answer}
+            yield query, {"answer": str(answer)} | ({"cause": answer.cause} if isinstance(answer, FailedReply) else {})
 
 
 @dataclass(frozen=True)
 class TokenStatistics(Signal):
     """For each token of the true answer, what `token_statistics` gives.
 
-    Also whether the answer is `unspellable` for the tokenizer, and whether the input was `cut`.
+    Also whether the answer is `unspellable` for the tokenizer, and whether the input was `cut`. A model
+    without logits gives `log_p`, `log_rest` and `top` only.
     """
 
-    access = Access.LOGITS
+    capability = LogProbabilities
 
-    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
-        for query, logits, tokens in zip(queries, batch.logits(queries), batch.tokens(queries), strict=True):
-            reading = token_statistics(logits, torch.tensor(tokens, device=logits.device))
-            yield query, reading | {"unspellable": batch.local.has_unknown(tokens), "cut": batch.local.cuts(query)}
+    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
+        if not batch.model.offers(Logits):
+            for query, given in batch.model.using(LogProbabilities).log_probabilities(queries):
+                yield query, _completed(given)
+            return
+        model = batch.model.using(Logits)
+        for query, logits in zip(queries, batch.logits(queries), strict=True):
+            tokens = model.scored_tokens(query)
+            statistics = token_statistics(logits, torch.tensor(tokens, device=logits.device))
+            yield query, statistics | {"unspellable": model.has_unknown(tokens), "cut": model.cuts(query)}
+
+
+def _completed(given: Mapping[str, Any]) -> Measurement:
+    log_p = np.asarray(given["log_p"], float)
+    log_rest = np.log(-np.expm1(np.minimum(log_p, -1e-12)))  # a log p that was rounded to 0 has no odds
+    return {"log_rest": log_rest, "top": log_p > log_rest, "unspellable": False, "cut": False, **given, "log_p": log_p}
 
 
 @dataclass(frozen=True)
 class GradientNorm(Signal):
     """`norm`: the length of the loss's gradient."""
 
-    access = Access.WEIGHTS
+    capability = Gradients
     uses_gradients = True
 
-    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
+    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         for query, norm in zip(queries, batch.gradient_norms(queries), strict=True):
             yield query, {"norm": norm}
 
 
-def token_statistics(logits: Tensor, tokens: Tensor) -> Reading:
+def token_statistics(logits: Tensor, tokens: Tensor) -> Measurement:
     """By position: the token's `log_p`, `log_rest` = log(1 - p), whether it is the `top` token, the `mean` and
     `spread` of log p over the vocabulary, and the `renyi` entropies of `RENYI_ORDERS`."""
     log_all = at_least_single(logits).log_softmax(-1)

@@ -1,13 +1,15 @@
 """What can be told of a sample with no model at all: its text, and plain statistics of its media."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
 from lit_mia.data.media import load_audio, load_image, load_video
 from lit_mia.sample import Media, Sample
-from lit_mia.store import Reading, Store
+from lit_mia.store import Measurement, Store
 
-SHELF = "blind-features-1"
+CACHE = "blind-features-1"
 """Raise the number when a feature changes, so that stored ones are not reused."""
 TEXT_CHARACTERS = 20_000
 THUMBNAIL = 192
@@ -22,20 +24,35 @@ def text_of(sample: Sample) -> str:
     return " ".join([*asked, *(word for page in sample.ocr for word in page.words)])[:TEXT_CHARACTERS]
 
 
-def media_features(media: Media, store: Store) -> Reading:
+def lengths_of(sample: Sample) -> list[float]:
+    """Counts of questions, media and OCR words, and the lengths and make-up of the prompts and of the answers."""
+    asked = sample.questions
+    counts = [len(asked), len(sample.media), sum(len(page.words) for page in sample.ocr)]
+    means: list[Any] = [np.mean([len(q.answers) for q in asked]), np.mean([len(q.options) for q in asked])]
+    for texts in ([question.text for question in asked], [question.answers[0] for question in asked]):
+        joined = "".join(texts)[:TEXT_CHARACTERS]
+        means += [np.mean([len(text) for text in texts]), np.mean([len(text.split()) for text in texts])]
+        means += [
+            sum(map(kind, joined)) / max(len(joined), 1)
+            for kind in (str.isdigit, str.isupper, str.isalpha, str.isascii)
+        ]
+    return [*counts, *map(float, means)]
+
+
+def media_features(media: Media, store: Store) -> Measurement:
     """`statistics`, a vector whose length is fixed by the kind of media, and SIFT `descriptors`, a row each."""
     key = media.digest
-    if (reading := store.read(SHELF, key)) is None:
-        reading = {"image": _image, "audio": _audio, "video": _video}[media.kind](media)
-        store.write(SHELF, key, reading)
-    return reading
+    if (measurement := store.read(CACHE, key)) is None:
+        measurement = {"image": _image, "audio": _audio, "video": _video}[media.kind](media)
+        store.write(CACHE, key, measurement)
+    return measurement
 
 
-def _image(media: Media) -> Reading:
+def _image(media: Media) -> Measurement:
     return _picture(load_image(media))
 
 
-def _video(media: Media) -> Reading:
+def _video(media: Media) -> Measurement:
     frames = [_picture(Image.fromarray(frame)) for frame in load_video(media, VIDEO_FRAMES)]
     statistics = np.array([frame["statistics"] for frame in frames])
     return {
@@ -44,7 +61,7 @@ def _video(media: Media) -> Reading:
     }
 
 
-def _picture(image: Image.Image) -> Reading:
+def _picture(image: Image.Image) -> Measurement:
     """Size, colour histograms, local binary patterns and the cosine spectrum, with the strongest SIFT keypoints."""
     import cv2
     from skimage.feature import local_binary_pattern
@@ -64,7 +81,7 @@ def _picture(image: Image.Image) -> Reading:
     }
 
 
-def _audio(media: Media) -> Reading:
+def _audio(media: Media) -> Measurement:
     """Length, and the mean and spread over time of MFCCs, loudness and the spectrum's shape."""
     import librosa
     from librosa import feature

@@ -9,11 +9,12 @@ from string import ascii_uppercase
 import numpy as np
 
 from lit_mia.hashing import seed_for
-from lit_mia.models.base import Access, Model
+from lit_mia.metrics.replies import without_reasoning
+from lit_mia.models.base import Generation, Model
 from lit_mia.sample import Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Choices:
 
     def is_right(self, reply: str) -> bool:
         """By the label that the reply is, else the option that it is, else the first label in it."""
+        reply = without_reasoning(reply)
         chosen = _index(reply, self.labels, self.query.options)
         named = (self.labels.index(word) for word in re.findall(r"\w+", reply) if word in self.labels)
         return (next(named, None) if chosen is None else chosen) == self.right
@@ -86,7 +88,7 @@ class ShuffledAnswers(Signal):
     shuffles: int = 1
     seed: int = 0
 
-    access = Access.TEXT
+    capability = Generation
 
     def shuffled(self, query: Query) -> list[Choices]:
         found = choices(query)
@@ -95,9 +97,9 @@ class ShuffledAnswers(Signal):
     def problems(self, model: Model, queries: Sequence[Query]) -> list[str]:
         return model.problems([moved.query for query in queries for moved in self.shuffled(query)])
 
-    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
+    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         rows = [self.shuffled(query) for query in queries]
         asked = list(dict.fromkeys(moved.query for row in rows for moved in row))
-        replies = dict(zip(asked, batch.model.answer(asked) if asked else [], strict=True))
+        replies = dict(zip(asked, batch.model.using(Generation).answer(asked) if asked else [], strict=True))
         for query, row in zip(queries, rows, strict=True):
             yield query, {"right": np.array([moved.is_right(replies[moved.query]) for moved in row], bool)}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from rapidfuzz.fuzz import partial_ratio_alignment
 
-from lit_mia.models.base import Access
+from lit_mia.models.base import Generation
 from lit_mia.sample import Ocr, Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 CLOSE_MATCH = 85
 """How alike, in percent, OCR text must be to count as the answer. Under 7 characters it must be exact."""
@@ -19,16 +19,16 @@ CLOSE_MATCH = 85
 class RedactedAnswers(Signal):
     """`found`: whether the answer was on the page, and if so the `answer` given without it."""
 
-    access = Access.TEXT
+    capability = Generation
 
-    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
+    def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         originals: dict[Query, Query] = {}
         for query in queries:
             if (blanked := redacted(query)) is None:
                 yield query, {"found": False, "answer": ""}
             else:
                 originals[blanked] = query
-        for blanked, answer in batch.model.answer_each(list(originals)) if originals else ():
+        for blanked, answer in batch.model.using(Generation).answer_each(list(originals)) if originals else ():
             yield originals[blanked], {"found": True, "answer": answer}
 
 

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from lit_mia.models import greedy
-from lit_mia.models.base import Model
-from lit_mia.models.local import Context, LocalModel
+from lit_mia.models.base import Generation, Gradients, Logits, Model
+from lit_mia.models.local import LocalModel
+from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import answer_losses, at_least_single
 from lit_mia.sample import Query
-from lit_mia.signals.base import Shelf, Signal
-from lit_mia.store import Reading, Store
+from lit_mia.store import Store
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
 
 
 class SharedPass:
-    """Computes each thing the first time that a signal asks for it."""
+    """Where the model's forward pass comes in stages, each is computed the first time that a signal asks for it."""
 
     def __init__(self, model: Model, store: Store, fabric: "Fabric") -> None:
         self.model = model
@@ -29,52 +28,57 @@ class SharedPass:
         self._contexts: dict[Query, Context] = {}
         self._states: dict[Query, Tensor] = {}
 
-    @property
-    def local(self) -> LocalModel:
-        """The model, for signals that need more than its text."""
-        return cast(LocalModel, self.model)
-
-    def stored(self, signal: Signal, query: Query) -> Reading:
-        """The reading of one of a signal's `inputs`."""
-        return Shelf(self.store, self.model, signal).required(query)
-
-    def tokens(self, queries: Sequence[Query]) -> list[list[int]]:
-        return [self.local.answer_tokens(query.answer) for query in queries]
-
     @torch.no_grad()
     def contexts(self, queries: Sequence[Query]) -> list[Context]:
         if new := [query for query in queries if query not in self._contexts]:
-            self._contexts.update(zip(new, self.local.contexts(new), strict=True))
+            self._contexts.update(zip(new, self.model.using(SplitForward).contexts(new), strict=True))
         return [self._contexts[query] for query in queries]
 
-    @torch.no_grad()
-    def logits(self, queries: Sequence[Query]) -> list[Tensor]:
-        """Logits along the true answers."""
+    def _answer_states(self, model: SplitForward, queries: Sequence[Query]) -> list[Tensor]:
         if new := [query for query in queries if query not in self._states]:
-            self._states.update(zip(new, self.local.answer_states(self.contexts(new), self.tokens(new)), strict=True))
-        states = [self._states[query] for query in queries]
-        return list(self.local.head(torch.cat(states)).split([len(rows) for rows in states]))
+            states = model.answer_states(self.contexts(new), list(map(model.scored_tokens, new)))
+            self._states.update(zip(new, states, strict=True))
+        return [self._states[query] for query in queries]
+
+    @torch.no_grad()
+    def logits(self, queries: Sequence[Query]) -> Iterator[Tensor]:
+        """For each query in turn, the logits along its scored tokens."""
+        if self.model.offers(SplitForward):
+            model = self.model.using(SplitForward)
+            logits = model.logits_of(self._answer_states(model, queries))
+        else:
+            logits = self.model.using(Logits).logits(queries)
+        yield from self.model.using(LocalModel).finite(queries, logits) if self.model.offers(LocalModel) else logits
 
     @torch.no_grad()
     def answers(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
-        if not isinstance(self.model, LocalModel):
-            return self.model.answer_each(queries)
-        texts = greedy.answers(self.model, self.contexts(queries), self.tokens(queries), self.logits(queries))
-        return zip(queries, texts, strict=True)
+        if self.model.offers(SplitForward):
+            model = self.model.using(SplitForward)
+            texts = model.greedy_answers(queries, self.contexts(queries), self._answer_states(model, queries))
+            yield from zip(queries, texts, strict=True)
+        else:
+            yield from self.model.using(Generation).answer_each(queries)
 
     @torch.enable_grad()
     def gradient_norms(self, queries: Sequence[Query]) -> list[float]:
         """The norm of each query's own gradient, over all weights that fine-tuning trains."""
-        model = self.local
-        weights = [weight for weight in model.network.parameters() if weight.requires_grad]
+        weights = [weight for weight in self.model.using(Gradients).network.parameters() if weight.requires_grad]
         norms = []
-        for _, group in groupby(queries, model.sight_key):
-            page = list(group)
-            for query, sight, answer in zip(page, model.sights.of(model, page), self.tokens(page), strict=True):
-                (context,) = model.encode([query], [sight])
-                (states,) = model.answer_states([context], [answer])
-                loss = answer_losses(at_least_single(model.head(states)), [answer])
-                gradients = torch.autograd.grad(loss, weights, retain_graph=True, allow_unused=True)
-                norms.append(torch.nn.utils.get_total_norm([g for g in gradients if g is not None]).item())
-                self._contexts[query], self._states[query] = context.detached(), states.detach()
+        for loss in self._losses_one_by_one(queries):
+            gradients = torch.autograd.grad(loss, weights, retain_graph=True, allow_unused=True)
+            norms.append(torch.nn.utils.get_total_norm([part for part in gradients if part is not None]).item())
         return norms
+
+    def _losses_one_by_one(self, queries: Sequence[Query]) -> Iterator[Tensor]:
+        if not self.model.offers(SplitForward):
+            yield from (self.model.using(Gradients).losses([query]) for query in queries)
+            return
+        model = self.model.using(SplitForward)
+        for _, group in groupby(queries, model.media_key):
+            page = list(group)
+            for query, features in zip(page, model.media_features(page), strict=True):
+                answer = model.scored_tokens(query)
+                (context,) = model.encode([query], [features])
+                (states,) = model.answer_states([context], [answer])
+                self._contexts[query], self._states[query] = context.detached(), states.detach()
+                yield answer_losses(at_least_single(model.head(states)), [answer])

@@ -1,4 +1,4 @@
-"""Training FiMMIA's detector on stored readings, which are read as they are needed."""
+"""Training FiMMIA's detector on stored measurements, which are read as they are needed."""
 
 import json
 import math
@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from lit_mia.errors import InputError
+from lit_mia.models.checkpoints.folders import read_json
 from lit_mia.models.detector import Card, Detector, Rows
-from lit_mia.models.folders import read_json
-from lit_mia.store import Reading, Store, written_whole
+from lit_mia.store import Measurement, Store, written_whole
 from lit_mia.training import optimisers
-from lit_mia.training.recipe import Recipe
+from lit_mia.training.recipe import Recipe, recipe_from
 
 INDEX = "rows.json"
 Batch = tuple[Rows, Tensor]
@@ -34,10 +34,12 @@ class Item:
     """One sample, with its rows under every model. It lies wholly in training or wholly outside it."""
 
     keys: list[str]
-    """Its queries' digests."""
+    """Its queries' keys in the caches of embeddings."""
     seen_by: list[bool]
     """For each model, whether it was tuned on this item. The first model is the clean one."""
     held_out: bool
+    loss_keys: list[str] | None = None
+    """Their keys in the caches of losses, where those differ."""
 
 
 @dataclass
@@ -46,9 +48,9 @@ class Index:
 
     store: str
     losses: list[str]
-    """A shelf for each model."""
+    """A cache for each model."""
     embeddings: list[str]
-    """The shelves that all models share: the text's, then the media's if there is one."""
+    """The caches that all models share: the text's, then the media's if there is one."""
     items: list[Item]
     origin: dict[str, Any]
     """What the detector's card is to record of how the rows were made."""
@@ -84,16 +86,21 @@ class DetectorData(LightningDataModule):
 
     def rows(self, item: Item) -> list[Rows]:
         """Under each model in turn."""
-        shared = [[self._read(shelf, key) for shelf in self.index.embeddings] for key in item.keys]
+        shared = [[self._read(cache, key) for cache in self.index.embeddings] for key in item.keys]
         return [
-            Rows.joined([Rows.of(self._read(shelf, key), *rest) for key, rest in zip(item.keys, shared, strict=True)])
-            for shelf in self.index.losses
+            Rows.joined(
+                [
+                    Rows.of(self._read(cache, key), *rest)
+                    for key, rest in zip(item.loss_keys or item.keys, shared, strict=True)
+                ]
+            )
+            for cache in self.index.losses
         ]
 
-    def _read(self, shelf: str, key: str) -> Reading:
-        if (reading := Store(self.index.store).read(shelf, key)) is None:
+    def _read(self, cache: str, key: str) -> Measurement:
+        if (measurement := Store(self.index.store).read(cache, key)) is None:
             raise InputError(f"{self.path}: a measurement is gone from {self.index.store}. Run the experiment again.")
-        return reading
+        return measurement
 
     def card(self, own_loss: bool) -> Card:
         """With the z-score's statistics over all training rows, whatever their label."""
@@ -139,9 +146,11 @@ class DetectorTraining(LightningModule):
         """
         super().__init__()
         self.out = Path(out)
-        self.recipe = recipe or detector_recipe()
+        self.recipe = recipe_from(recipe or detector_recipe())
         self.own_loss = own_loss
         self.false_alarms = false_alarms
+        settings = {"out": str(out), "recipe": asdict(self.recipe), "own_loss": own_loss, "false_alarms": false_alarms}
+        self.save_hyperparameters(settings, logger=False)
 
     @property
     def data(self) -> DetectorData:
@@ -151,7 +160,18 @@ class DetectorTraining(LightningModule):
         if stage == "fit" and self.out.exists():
             raise InputError(f"{self.out}: exists already. Name a new folder; a detector is never overwritten.")
         torch.manual_seed(self.recipe.seed)
-        self.detector = Detector(self.data.card(self.own_loss))
+        if not hasattr(self, "detector"):
+            self.detector = Detector(self.data.card(self.own_loss))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["card"] = asdict(self.detector.card)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not hasattr(self, "detector"):  # under `load_from_checkpoint` there is no data to size it by
+            self.detector = Detector(Card(**checkpoint["card"]))
+
+    def forward(self, rows: Rows) -> Tensor:
+        return self.detector(rows)
 
     def _loss(self, batch: Batch, name: str) -> Tensor:
         rows, labels = batch

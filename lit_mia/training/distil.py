@@ -31,7 +31,7 @@ class Distil(FineTune):
             snapshots: Epochs after which the proxy is also written, beside `out`.
         """
         super().__init__(base, out, recipe or distillation_recipe())
-        self.snapshots = snapshots
+        self.snapshots = self.hparams["snapshots"] = list(snapshots)
 
     def on_train_epoch_end(self) -> None:
         folder = snapshot_folder(self.out, self.current_epoch + 1)

@@ -1,5 +1,8 @@
 """Fine-tuning any family, in full or with LoRA."""
 
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,19 +11,21 @@ import torch
 from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.strategies import FSDPStrategy
+from safetensors import SafetensorError
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
-from lit_mia.data.batches import Batch, training_loader
+from lit_mia.data.batches import Batch, Collate, sample_loader, usual_workers
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import seed_for
 from lit_mia.metrics.anls import ANLS
-from lit_mia.models.checkpoint import open_local, write_manifest
+from lit_mia.models.checkpoints.manifest import write_manifest
 from lit_mia.models.local import LocalModel
-from lit_mia.sample import Sample
+from lit_mia.models.opening import from_settings, open_local
+from lit_mia.sample import Query, Sample
 from lit_mia.store import written_whole
 from lit_mia.training import optimisers
-from lit_mia.training.recipe import Recipe
+from lit_mia.training.prefetch import Prefetch
+from lit_mia.training.recipe import Recipe, recipe_from
 
 
 class FineTune(LightningModule):
@@ -36,14 +41,17 @@ class FineTune(LightningModule):
             recipe: How to train. Under `lit-mia fit`, the trainer and the data set epochs, precision and batch size.
         """
         super().__init__()
-        self.base = open_local(base) if isinstance(base, str) else base
+        self.base = _opened(base)
         self.out = Path(out)
-        self.recipe = recipe or Recipe()
+        self.recipe = recipe_from(recipe or Recipe())
+        described = {"family": self.base.family, "settings": self.base.settings}
+        self.save_hyperparameters({"base": described, "out": str(out), "recipe": asdict(self.recipe)}, logger=False)
         refuse(self.problems(self.base, self.recipe))
         self.model, self.network = self._fresh_copy()
         self.anls = ANLS()
         self.strict_loading = False  # checkpoints leave the frozen weights out
         self._trained = {f"network.{name}" for name, w in self.network.named_parameters() if w.requires_grad}
+        self._batch_size = self.recipe.batch_size
         self._best_anls = -1.0
         self._best_weights: dict[str, Tensor] = {}
 
@@ -58,8 +66,10 @@ class FineTune(LightningModule):
         return [f"training {base.name}: {fault}." for fault, found in faults.items() if found]
 
     def _fresh_copy(self) -> tuple[LocalModel, nn.Module]:
-        model = replace(self.base)
-        model.sights.store = self.base.sights.store
+        # Half precision would round most steps away, so weights that are trained are kept in float32.
+        in_full = self.base.is_half_precision and not self.recipe.lora
+        model = replace(self.base, dtype="float32" if in_full else self.base.dtype)
+        model.feature_cache.store = self.base.feature_cache.store
         if (lora := self.recipe.lora) is None:
             return model, model.network
         from peft import LoraConfig, get_peft_model
@@ -73,16 +83,26 @@ class FineTune(LightningModule):
         except ValueError as error:
             raise InputError(f"training {model.name}: `lora.targets` does not fit it ({error}).") from error
 
-    def loader(self, samples: list[Sample], batch_size: int) -> DataLoader:
-        return training_loader(samples, batch_size, self.recipe.seed)
+    def loader(self, samples: Sequence[Sample], batch_size: int, seed: int | None, workers: int | None) -> Any:
+        if seed is not None:
+            self._batch_size = batch_size
+        return sample_loader(samples, batch_size, seed, *self._prefetching(samples, workers))
 
-    def trainer_options(self) -> dict[str, Any]:
-        """What this module needs of its Trainer."""
-        return {"max_epochs": self.recipe.epochs, "precision": self.recipe.precision}
+    def _prefetching(self, samples: Sequence[Sample], workers: int | None) -> tuple[int, Collate]:
+        if not any(sample.media for sample in samples):
+            return workers or 0, Batch
+        device = self.trainer.strategy.root_device
+        return usual_workers(device, samples) if workers is None else workers, Prefetch(self.model)
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         self.model.device = device  # the model makes its own tensors from the samples
+        self.model.prefetched = getattr(batch, "media", {})
         return batch
+
+    def forward(self, queries: Sequence[Query]) -> Tensor:
+        """Each query's loss."""
+        self.model.device = self.device
+        return self.model.losses(queries)
 
     def on_train_start(self) -> None:
         if self.out.exists():
@@ -158,7 +178,7 @@ class FineTune(LightningModule):
         if self.trainer.is_global_zero:
             model, network = self._fresh_copy() if sharded else (self.model, self.network)
             network.load_state_dict({name.removeprefix("network."): w for name, w in weights.items()}, strict=False)
-            with written_whole(folder) as draft:
+            with written_whole(folder) as draft, _as_os_error(folder):
                 draft.mkdir()
                 if self.recipe.lora:
                     network.save_pretrained(draft, save_embedding_layers=False)  # type: ignore[operator]
@@ -168,8 +188,40 @@ class FineTune(LightningModule):
         self.trainer.strategy.barrier()
 
     def write_records(self, folder: Path) -> None:
-        write_manifest(folder, self.base, asdict(self.recipe))
+        base = self.base
+        write_manifest(
+            folder, base.family, base.settings, [*base.sources(), base.adapter], asdict(self.followed_recipe())
+        )
+
+    def followed_recipe(self) -> Recipe:
+        """With what the trainer and the data decided, since references are trained by it."""
+        trainer, epochs = self.trainer, self.trainer.max_epochs or -1
+        steps_an_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        if trainer.max_steps > 0:
+            by_steps = math.ceil(trainer.max_steps / steps_an_epoch)
+            epochs = min(epochs, by_steps) if epochs > 0 else by_steps
+        return replace(
+            self.recipe,
+            epochs=epochs if epochs > 0 else max(trainer.current_epoch, 1),
+            batch_size=self._batch_size * trainer.accumulate_grad_batches,
+            precision="32-true" if trainer.precision in ("32-true", "64-true") else "bf16-mixed",
+        )
 
     def _weights(self) -> dict[str, Tensor]:
         state = self.trainer.strategy.lightning_module_state_dict()
         return {name: weight.to("cpu", copy=True) for name, weight in state.items() if name in self._trained}
+
+
+def _opened(base: str | LocalModel | dict[str, Any]) -> LocalModel:
+    """`load_from_checkpoint` gives the plain settings that were saved."""
+    if isinstance(base, dict):
+        return from_settings(base["family"], base["settings"])
+    return open_local(base) if isinstance(base, str) else base
+
+
+@contextmanager
+def _as_os_error(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except SafetensorError as error:  # as it reports a full disk
+        raise OSError(f"{folder}: cannot be written ({error})") from error

@@ -7,7 +7,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.batches import ordered_loader, training_loader
+from lit_mia.data.batches import loader_for, sample_loader
 from lit_mia.errors import refuse
 from lit_mia.models.recorded import Recorded
 from lit_mia.sample import Query, Sample
@@ -45,7 +45,7 @@ class QuerySet(LightningDataModule):
         queries = [query for sample in split.audited for query in sample.queries]
         refuse([split.untrainable] if split.untrainable else self.answers.problems(queries))
         samples = answered_by(split.audited, dict(self.answers.answer_each(queries)).__getitem__)
-        return training_loader(samples, self.source.batch_size, self.source.seed)
+        return loader_for(self, samples, self.source.batch_size, self.source.seed, self.source.num_workers)
 
     def val_dataloader(self) -> DataLoader:
-        return ordered_loader([], 1)
+        return sample_loader([], 1)

@@ -1,7 +1,7 @@
 """How a model is trained, and on what hardware."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from lit_mia.errors import refuse
 
@@ -77,6 +77,15 @@ class Recipe:
             "`warmup` is a share of the steps, from 0 to 1": not 0 <= self.warmup <= 1,
         }
         refuse(f"training settings: {fault}." for fault, found in faults.items() if found)
+
+
+def recipe_from(recipe: Recipe | dict[str, Any]) -> Recipe:
+    """A recipe, also from the plain fields that a checkpoint holds."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    lora, privacy = recipe.get("lora"), recipe.get("privacy")
+    fields: dict[str, Any] = recipe | {"lora": lora and Lora(**lora), "privacy": privacy and Privacy(**privacy)}
+    return Recipe(**fields)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from lit_mia.attacks.fimmia import Fimmia, Helpers
 from lit_mia.attacks.neighbourhood import Neighbourhood
 from lit_mia.models.detector import Card, Detector
 from lit_mia.sample import Question, Sample
-from lit_mia.signals.base import Shelf
+from lit_mia.signals.base import Cache
 from lit_mia.store import Store
 
 
@@ -18,22 +18,21 @@ class Stored:
 def evidence(tmp_path):
     """Three samples; the last one's loss is not finite."""
     samples = [Sample(name, (Question("Why?", ("a",)),)) for name in "abc"]
-    losses, embeddings = (Shelf(Store(tmp_path), Stored(), signal) for signal in Helpers().signals)
+    losses, embeddings = (Cache(Store(tmp_path), Stored(), signal) for signal in Helpers().signals)
     for sample, loss in zip(samples, (0.5, 3.0, np.nan), strict=True):
         losses.write(sample.queries[0], {"loss": loss, "neighbours": np.array([1.0, 3.0])})
         embeddings.write(sample.queries[0], {"differences": np.ones((2, 4))})
-    return Evidence(samples, lambda need: [Shelf(Store(tmp_path), Stored(), need.signal)])
+    return Evidence(samples, lambda need: [Cache(Store(tmp_path), Stored(), need.signal)])
 
 
 def test_neighbourhood_is_the_mean_rise_in_loss(evidence):
     scores = Neighbourhood().score(evidence)
-    assert scores.values.tolist() == [1.5, -1, -1]
-    assert "non-finite" in scores.notes[0]
+    assert (scores.values[:2].tolist(), scores.non_finite) == ([1.5, -1], 1)
 
 
 def test_fimmia_neither_flags_nor_hides_a_loss_that_is_not_finite(evidence, tmp_path):
     Detector(Card(4, threshold=0, controls=True, **Helpers().record())).save(tmp_path / "detector")
     scores = Fimmia(detector=str(tmp_path / "detector")).score(evidence)
-    assert scores.values[2] == scores.values[:2].min()
+    assert np.isnan(scores.values[2])
     assert scores.decisions.tolist() == [[True, True, False]]
-    assert "non-finite" in scores.notes[0]
+    assert scores.non_finite == 1

@@ -6,9 +6,9 @@ from lightning.fabric import Fabric
 from lit_mia.attacks.base import Evidence
 from lit_mia.attacks.option_order import OptionOrder
 from lit_mia.measure import measure
-from lit_mia.models.base import Access, Model
+from lit_mia.models.base import Access, Generation
 from lit_mia.sample import Query, Question, Sample
-from lit_mia.signals.base import Shelf
+from lit_mia.signals.base import Cache
 from lit_mia.signals.options import choices
 from lit_mia.store import Store
 
@@ -16,11 +16,10 @@ OPTIONS = ("red", "dark red", "blue")
 PROMPT = "Is it red or blue?\nA. red\nB. dark red\nC. blue\nAnswer with A, B or C."
 
 
-class Student(Model):
+class Student(Generation):
     """It recites B for items that it has learnt by heart, and finds the dark red for the others."""
 
     name = fingerprint = "student"
-    access = Access.TEXT
 
     def answer_each(self, queries):
         for query in queries:
@@ -36,7 +35,7 @@ def test_only_answers_learnt_by_their_letter_are_flagged(tmp_path):
     ]
     attack, model, store = OptionOrder(shuffles=3), Student(), Store(tmp_path)
     measure(model, [(need.signal, samples) for need in attack.needs()], store, Fabric(accelerator="cpu"), "")
-    scores = attack.score(Evidence(samples, lambda need: [Shelf(store, model, need.signal)]))
+    scores = attack.score(Evidence(samples, lambda need: [Cache(store, model, need.signal)]))
     assert scores.values.tolist() == [1, 0, 0]
     assert scores.details == {"correct_rate": 1, "shuffled_correct_rate": 0.5, "instance_leakage": 0.5}
     assert "1 samples have no multiple-choice" in scores.notes[0]

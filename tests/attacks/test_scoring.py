@@ -1,4 +1,4 @@
-"""Attacks on readings written by hand, against values worked out by hand."""
+"""Attacks on measurements written by hand, against values worked out by hand."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from lit_mia.signals.basic import token_statistics
 from lit_mia.signals.redaction import redacted
 
 
-class Readings(list):
+class Measurements(list):
     def required(self, query):
         return self[int(query.id)]
 
@@ -23,8 +23,11 @@ class Readings(list):
 def score(attack, target, references=(), seen=None):
     """One question a sample, whose answer is "abcd"."""
     samples = [Sample(str(index), (Question("q", ("abcd",)),)) for index in range(len(target))]
-    shelves = {"target": [Readings(target)], "references": [Readings(readings) for readings in references]}
-    return attack.score(Evidence(samples, lambda need: shelves[need.role], {sample.id: seen for sample in samples}))
+    caches = {
+        "target": [Measurements(target)],
+        "references": [Measurements(measurements) for measurements in references],
+    }
+    return attack.score(Evidence(samples, lambda need: caches[need.role], {sample.id: seen for sample in samples}))
 
 
 def tokens(*probabilities, top=False):
@@ -38,22 +41,24 @@ def trajectory(steps, distance, utility=1.0, loss=1.0):
 
 
 def test_token_statistics_have_their_known_values():
-    readings = [token_statistics(torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([token])) for token in range(3)]
-    assert score(MinKPlusPlus(), readings).values == pytest.approx([1, -1, -1], abs=1e-5)
-    entropies = [-score(MaxRenyi(order=order), readings).values[0] for order in (0.5, 1, 2, float("inf"))]
+    measurements = [
+        token_statistics(torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([token])) for token in range(3)
+    ]
+    assert score(MinKPlusPlus(), measurements).values == pytest.approx([1, -1, -1], abs=1e-5)
+    entropies = [-score(MaxRenyi(order=order), measurements).values[0] for order in (0.5, 1, 2, float("inf"))]
     assert entropies == pytest.approx([1.0696, 1.0397, 0.9808, 0.6931], abs=1e-4)
 
 
 def test_a_nearly_certain_token_keeps_its_odds():
-    reading = token_statistics(torch.tensor([[30.0, 0.0, -torch.inf]]), torch.tensor([0]))
-    assert (reading["log_p"][0], reading["log_rest"][0]) == pytest.approx((-np.exp(-30), -30), rel=1e-4, abs=0)
-    assert np.isfinite(reading["spread"]).all()
+    measurement = token_statistics(torch.tensor([[30.0, 0.0, -torch.inf]]), torch.tensor([0]))
+    assert (measurement["log_p"][0], measurement["log_rest"][0]) == pytest.approx((-np.exp(-30), -30), rel=1e-4, abs=0)
+    assert np.isfinite(measurement["spread"]).all()
 
 
 def test_min_k_and_zlib():
-    readings = [tokens(0.1, 0.9, 0.2, 0.8, 0.4), tokens(0.5)]
-    assert score(MinK(), readings).values == pytest.approx([np.log(0.1 * 0.2 * 0.4) / 3, np.log(0.5)])
-    assert score(Zlib(), readings).values[1] == pytest.approx(np.log(0.5) / 12)
+    measurements = [tokens(0.1, 0.9, 0.2, 0.8, 0.4), tokens(0.5)]
+    assert score(MinK(), measurements).values == pytest.approx([np.log(0.1 * 0.2 * 0.4) / 3, np.log(0.5)])
+    assert score(Zlib(), measurements).values[1] == pytest.approx(np.log(0.5) / 12)
 
 
 def test_threshold_attacks_cut_at_the_mean():
@@ -63,27 +68,35 @@ def test_threshold_attacks_cut_at_the_mean():
 
 
 def test_the_cluster_that_moved_further_is_the_non_members():
-    readings = [trajectory(3, 0.1), trajectory(90, 5.0), trajectory(5, 0.2), trajectory(80, 6.0), trajectory(4, 0.15)]
-    scores = score(FL(), readings)
+    measurements = [
+        trajectory(3, 0.1),
+        trajectory(90, 5.0),
+        trajectory(5, 0.2),
+        trajectory(80, 6.0),
+        trajectory(4, 0.15),
+    ]
+    scores = score(FL(), measurements)
     assert scores.decisions.tolist() == [[True, False, True, False, True]] * 5
     assert scores.values.argmax() == 4, "the one at the members' centre"
-    assert score(IG(gradient_sum=True, features=("distance",)), readings).decisions[0, [0, 3]].tolist() == [False, True]
+    assert score(IG(gradient_sum=True, features=("distance",)), measurements).decisions[0, [0, 3]].tolist() == [
+        False,
+        True,
+    ]
 
 
 def test_constant_features_give_a_stated_result():
     scores = score(ScoreUAAll(), [{"answer": "abcd"}] * 4)
     assert scores.values.tolist() == [0] * 4
-    assert "same features" in scores.notes[0]
+    assert not scores.decisions.any()
 
 
-def test_a_non_finite_loss_is_the_least_member_like_and_is_reported():
+def test_a_non_finite_loss_is_no_score_and_is_counted():
     probed = score(
         FL(), [trajectory(0, 1e-9, loss=np.nan), trajectory(3, 0.1), trajectory(90, 5.0), trajectory(4, 0.1)]
     )
     for scores in (probed, score(LossTA(), [tokens(np.nan), tokens(0.9), tokens(0.1)])):
-        assert np.isfinite(scores.values).all()
-        assert scores.values[0] < scores.values[1]
-        assert "1 documents had a non-finite" in scores.notes[0]
+        assert np.isnan(scores.values).nonzero()[0].tolist() == [0]
+        assert scores.non_finite == 1
 
 
 def test_log_odds_are_those_of_the_whole_answer_also_near_certainty():
@@ -122,7 +135,7 @@ def test_redaction_counts_what_only_the_target_recites():
     target, unseen = [recites, recites, silent, absent, silent], [silent, recites, silent, absent, silent]
     scores = score(Redaction(), target, [[recites] * 5, unseen], [True, False])
     assert scores.values.tolist() == [1, 0, 0, 0, 0]
-    assert scores.details["fields"] == [{"field": "q", "asked": 4, "recited": 2, "memorised": 1}]
+    assert scores.details["fields"] == [{"field": "question 1 of 0", "asked": 4, "recited": 2, "memorised": 1}]
     assert score(Redaction(references=False), target[:2]).details["fields"][0]["field"] == "other questions"
 
 

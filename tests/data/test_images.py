@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from lit_mia.data.files import Files
-from lit_mia.data.images import page_size, pages_of
 from lit_mia.data.media import joined_ocr, joined_page, load_image, media_problems, with_ocr
+from lit_mia.data.media.images import page_size, pages_of
 from lit_mia.sample import Media, Ocr, Query, Sample
 from tests.layouts import write, write_jsonl
 

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from lit_mia.data.npy import read_npy
+from lit_mia.data.formats.npy import read_npy
 from lit_mia.errors import InputError
 from tests.layouts import write, write_npy
 

@@ -6,7 +6,7 @@ import pytest
 from jsonargparse import ArgumentParser
 
 from lit_mia.data.base import SampleDataModule
-from lit_mia.data.splits import Source, halves, twins
+from lit_mia.data.splits import Source, duplicates, halves
 from lit_mia.errors import InputError
 from lit_mia.sample import Media, Question, Sample
 from tests.layouts import write
@@ -90,9 +90,9 @@ def test_impossible_requests_are_refused(refusal):
         Given(labelled(), members=-1)
 
 
-def test_a_non_member_identical_to_a_member_is_noted():
+def test_a_non_member_identical_to_a_member_is_known_as_a_copy():
     split = Given(Source(texts(3, distinct=2), {"00": True, "01": False, "02": False})).split
-    assert "as a member: 1, such as 02" in split.notes[0]
+    assert split.copies == {"02"}
 
 
 def test_twins_share_a_page_by_content_but_not_boilerplate(tmp_path):
@@ -101,7 +101,7 @@ def test_twins_share_a_page_by_content_but_not_boilerplate(tmp_path):
 
     chain = [document("a", "1", "2"), document("b", "3"), document("c", "2", "3")]
     others = [document(f"d{n}", f"own {n}", "terms") for n in range(6)]
-    assert [ids(unit) for unit in twins(others + chain)] == [["a", "b", "c"], *([f"d{n}"] for n in range(6))]
+    assert [ids(unit) for unit in duplicates(others + chain)] == [["a", "b", "c"], *([f"d{n}"] for n in range(6))]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -105,6 +105,10 @@ def full_audit(count=600, strength=1.0, ids=None):
                 "refuted": False,
             },
         },
+        sections=[
+            {"study": "canaries", "title": "The canary audit", "text": "ε ≥ 0.70", "rows": [], "leads": True},
+            {"study": "fimmia", "title": "The detector", "text": "", "rows": [["control", "4.0%"]], "leads": False},
+        ],
         question_counts={name: 1 + row % 5 for row, name in enumerate(ids)},
         curves={
             curve: [(x, Scores(separated(truth, x / 4))) for x in (1, 2, 4)]

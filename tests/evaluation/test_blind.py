@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lit_mia.data.copies import copy_groups
 from lit_mia.evaluation import blind
 from lit_mia.evaluation.blind import blind_scores
 from lit_mia.evaluation.findings import Findings
@@ -26,7 +27,8 @@ def texts(text_of):
 
 
 def scored(samples, folder, membership=MEMBERSHIP, by_group=False):
-    return blind_scores(samples, membership, Store(folder), by_group=by_group, seed=0)
+    findings = Findings(samples, membership, {}, by_group=by_group, copy_groups=copy_groups(samples))
+    return blind_scores(samples, findings.tested, Store(folder))
 
 
 def shift(samples, scores, membership=MEMBERSHIP):
@@ -127,5 +129,11 @@ def test_too_few_labels_give_nothing(tmp_path, labelled):
 
 
 def test_data_with_no_word_in_common_is_at_chance(tmp_path):
-    samples = texts(lambda row: "?" * row)
+    samples = texts(lambda row: f"{row:06b}".replace("0", "?").replace("1", "!"))
     assert shift(samples, scored(samples, tmp_path))["auc"] == 0.5
+
+
+@pytest.mark.parametrize("lengths", [([6], [8]), ([7], [4, 10])], ids=["in size", "in spread"])
+def test_a_shift_in_the_answers_lengths_is_found(tmp_path, lengths):
+    samples = texts(lambda row: f"{row:02}".ljust(lengths[row % 2][row // 2 % len(lengths[row % 2])], "x"))
+    assert shift(samples, scored(samples, tmp_path))["found"]

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score, ro
 
 from lit_mia.attacks.base import Scores
 from lit_mia.errors import InputError
-from lit_mia.evaluation.cohort import Cohort
+from lit_mia.evaluation.evaluation_set import EvaluationSet
 from lit_mia.evaluation.metrics import FPRS, Roc, attack_metrics, decisions_of
 from lit_mia.evaluation.paired import Split, compare_attacks
 from tests.evaluation.made_up import separated
@@ -14,7 +14,7 @@ LABELS = [True] * 300 + [False] * 300
 
 
 def measured(labels, values, groups=None, **fields):
-    return attack_metrics(Cohort.of(labels, groups), Scores(np.asarray(values, float), **fields))
+    return attack_metrics(EvaluationSet.of(labels, groups), Scores(np.asarray(values, float), **fields))
 
 
 @pytest.mark.parametrize("digits", [0, 1, 9])
@@ -34,11 +34,11 @@ def test_figures_match_scikit_learn_with_and_without_ties(seed, digits):
 
 
 def test_a_draw_is_the_weighted_figure():
-    cohort, values = Cohort.of(LABELS), separated(LABELS, 1).round(1)
+    labelled, values = EvaluationSet.of(LABELS), separated(LABELS, 1).round(1)
     with_prior = [*LABELS, True, True, False, False], [*values, 99, -99, 99, -99]
-    roc = Roc(cohort, values)
+    roc = Roc(labelled, values)
     for draw in (1, 2, 3):
-        weights = cohort.weights[draw].astype(float)
+        weights = labelled.weights[draw].astype(float)
         fpr, tpr, _ = roc_curve(*with_prior, sample_weight=weights, drop_intermediate=False)
         assert roc.auc()[draw] == pytest.approx(roc_auc_score(*with_prior, sample_weight=weights))
         assert roc.tpr(0.03)[draw] == pytest.approx(tpr[fpr <= 0.03].max())

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from lit_mia.errors import InputError
@@ -52,3 +53,13 @@ def test_what_cannot_be_vouched_for_does_not_pass(findings, policy, reason):
     outcome = evaluate(findings, policy)["policy"]
     assert not outcome["met"]
     assert reason in outcome["reasons"][0]
+
+
+@pytest.mark.parametrize(("distance", "met"), [(0, True), (4, False)])
+def test_a_side_study_fails_a_policy_by_what_it_finds_and_not_by_its_width(distance, met):
+    side = np.where(np.arange(600) % 15 == 0, separated(LABELS, distance, seed=2), np.nan)
+    results = evaluate(
+        findings_of(LABELS, {"a": separated(LABELS, 0, seed=1), "side": side}), Policy(max_tpr_at_fpr={0.01: 0.1})
+    )
+    assert results["attacks"]["side"]["tpr_at_fpr_interval"]["0.01"][1] > 0.1
+    assert (results["policy"]["met"], results["worst_case"]["attack"]) == (met, "a" if met else "side")

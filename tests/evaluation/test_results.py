@@ -7,7 +7,8 @@ from sklearn.metrics import roc_curve
 
 from lit_mia.attacks.base import Scores
 from lit_mia.errors import InputError
-from lit_mia.evaluation.results import evaluate, read_results, write_results
+from lit_mia.evaluation.files import read_results, write_results
+from lit_mia.evaluation.results import evaluate
 from tests.evaluation.made_up import SECRET, findings_of, full_audit, separated
 
 
@@ -26,7 +27,7 @@ def test_results_are_strict_json_that_repeats_and_holds_no_text(tmp_path):
 
 def test_the_tables_hold_exact_scores_decisions_and_p_values(tmp_path):
     scores = {"a": [1 / 3, 0, 5], "b": Scores(np.array([1, 2, np.nan]), np.array([[1, 0, 0], [1, 1, 0]], bool))}
-    findings = findings_of([True, False, None], scores, ids=["007", "NA", "счёт"])
+    findings = findings_of([True, False, None], scores, ids=["007", "NA", "счёт"], controls={"a": Scores(np.zeros(3))})
     write_results(tmp_path, findings, evaluate(findings))
     assert table(tmp_path / "scores.csv") == [
         {"id": "007", "member": "1", "a": repr(1 / 3), "b": "1.0", "p_value": "", "q_value": ""},

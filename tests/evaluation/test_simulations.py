@@ -2,21 +2,35 @@
 
 import pytest
 
-from benchmarks.simulations import World, blind_p_values, coverage, discoveries, verdicts
+from benchmarks.simulations import World, blind_p_values, coverage, discoveries, verdicts, worst_case_coverage
 
 
-@pytest.mark.parametrize("variant", [{}, {"tied": True}, {"group_size": 5}, {"shift_auc": 0.85}])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"tied": True},
+        {"group_size": 5},
+        {"shift_auc": 0.97, "blind_auc": 0.85},
+        {"shift_auc": 0.8, "blind_auc": 0.5, "control": 0.5},
+    ],
+)
 def test_false_alarms_are_rare(variant):
     assert verdicts(World(per_class=50, attacks=8, **variant), 80)["leak"] <= 8
 
 
 def test_an_auc_of_0_6_is_found():
-    assert verdicts(World(0.6), 40)["leak"] >= 34
+    assert verdicts(World(0.6, control=0.5), 40)["leak"] >= 34
 
 
 @pytest.mark.parametrize("variant", [{}, {"tied": True}, {"group_size": 4}])
 def test_intervals_cover(variant):
     assert min(coverage(World(0.85, per_class=100, **variant), 100).values()) >= 0.89
+
+
+def test_the_worst_case_allows_for_the_choice_of_the_best_attack():
+    held = worst_case_coverage(World(per_class=50), 60)
+    assert min(held["auc"], held["0.01"]) >= 0.93 > held["uncorrected_auc"]
 
 
 def test_the_false_discovery_rate_holds_while_members_are_found():

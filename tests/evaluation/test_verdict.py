@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from lit_mia.attacks.base import Scores
+from lit_mia.attacks.features import ranked
+from lit_mia.evaluation.findings import Gate
 from lit_mia.evaluation.results import evaluate
 from tests.evaluation.made_up import findings_of, separated
 
@@ -39,17 +42,36 @@ def test_ablations_are_left_out():
     assert verdict({"a": NOISE, "variant": LEAKY}, ablations={"variant"})["status"] == "no_leak_found"
 
 
-@pytest.mark.parametrize(("distance", "status"), [(1, "inconclusive"), (2, "leak")])
-def test_under_a_shift_an_attack_must_beat_the_blind_baseline(distance, status):
+@pytest.mark.parametrize("distance", [1, 2, 4])
+def test_beating_the_blind_baseline_under_a_shift_is_no_proof(distance):
     found = verdict({"a": separated(LABELS, distance, seed=3), "blind": LEAKY})
-    assert found["status"] == status
+    assert (found["status"], found["found_by"]) == ("inconclusive", [])
     assert "data alone" in found["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("control", "status"), [(NOISE, "leak"), (LEAKY / 2 + NOISE, "inconclusive"), (-LEAKY, "inconclusive")]
+)
+def test_a_leak_must_not_show_on_the_base_model(control, status):
+    assert verdict({"a": LEAKY}, controls={"a": Scores(control)})["status"] == status
+
+
+def test_a_score_that_is_not_finite_rules_out_a_pass():
+    found = verdict({"a": ranked(np.append(NOISE[1:], np.inf))}, model={"dtype": "float16"})
+    assert found["status"] == "inconclusive"
+    assert "1 documents have no finite measurement under a, in float16" in found["reasons"][0]
+
+
+def test_copies_on_one_side_count_once():
+    values = separated(LABELS[::30], 0.3).repeat(30)
+    assert verdict({"a": values})["status"] == "leak"
+    assert verdict({"a": values}, copy_groups=np.arange(600) // 30)["status"] == "inconclusive"
 
 
 def test_finding_nothing_in_few_documents_says_how_many_it_takes():
     found = verdict({"a": NOISE[::10]}, LABELS[::10])
     assert found["status"] == "inconclusive"
-    assert "about 143 of each" in found["reasons"][1]
+    assert "about 143 of each" in found["reasons"][0]
 
 
 def test_groups_that_score_alike_count_for_fewer_documents():
@@ -64,9 +86,9 @@ def test_without_the_strongest_attack_only_a_leak_is_conclusive():
     assert verdict({"a": LEAKY}, **missing)["status"] == "leak"
 
 
-@pytest.mark.parametrize(("flagged", "status"), [(None, "leak"), (0.1, "leak"), (0.11, "no_leak_found")])
+@pytest.mark.parametrize(("flagged", "status"), [(None, "inconclusive"), (0.1, "leak"), (0.11, "inconclusive")])
 def test_a_detector_that_flags_the_control_does_not_count(flagged, status):
-    assert verdict({"a": NOISE, "fimmia": LEAKY}, studies={"fimmia": {"control_flagged": flagged}})["status"] == status
+    assert verdict({"a": NOISE, "any name": LEAKY}, gates={"any name": Gate(0.1, flagged)})["status"] == status
 
 
 @pytest.mark.parametrize(("values", "status"), [(LEAKY, "leak"), (NOISE, "no_leak_found")])

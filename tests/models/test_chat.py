@@ -7,8 +7,8 @@ import torch
 
 from lit_mia.data.media import load_audio, load_image, load_video
 from lit_mia.errors import InputError
-from lit_mia.models import chat_media
 from lit_mia.models.chat import Chat
+from lit_mia.models.chat import media as chat_media
 from lit_mia.sample import Query
 from lit_mia.store import Store
 from tests import tiny_chat
@@ -147,7 +147,7 @@ def test_given_pixels_stand_in_for_the_media_and_take_gradients(case):
     if query.media:
         pixels = model.pixels(query).requires_grad_()
         answers = [model.answer_tokens(query.answer)]
-        (logits,) = model.answer_logits(model.encode([query], [model.see(query, pixels)]), answers)
+        (logits,) = model.answer_logits(model.encode([query], [model.encode_media(query, pixels)]), answers)
         torch.testing.assert_close(logits, model.answer_logits(model.contexts([query]), answers)[0])
         (gradient,) = torch.autograd.grad(logits.sum(), pixels)
         assert gradient.isfinite().all()
@@ -158,14 +158,14 @@ def test_given_pixels_stand_in_for_the_media_and_take_gradients(case):
 def test_a_tuned_copy_reads_stored_features_without_decoding(case, tmp_path, monkeypatch):
     shared, queries = case
     model = replace(shared)
-    model.sights.store = Store(tmp_path / "store")
+    model.feature_cache.store = Store(tmp_path / "store")
     before = model.losses(queries)
     model.layer("last_fc1").weight.neg_()
     expected = model.losses(queries)
     model.save(tmp_path / "tuned")
     monkeypatch.setattr(chat_media, "prepare", None)
     tuned = replace(model, path=str(tmp_path / "tuned"))
-    tuned.sights.store = model.sights.store
+    tuned.feature_cache.store = model.feature_cache.store
     assert Chat.recognises(json.loads((tmp_path / "tuned/config.json").read_text()))
     torch.testing.assert_close(tuned.losses(queries), expected)
     assert not torch.allclose(before, expected)
@@ -176,12 +176,12 @@ def test_other_towers_and_preprocessing_do_not_share_features(tiny):
     with torch.no_grad():
         next(changed.network.model.connector.parameters()).add_(1)
     models = [tiny("smolvlm"), tiny("smolvlm", tiling=False), changed]
-    assert len({model.sight_fingerprint() for model in models}) == 3
+    assert len({model.media_encoder_fingerprint() for model in models}) == 3
 
 
 def test_tiling_can_be_turned_off(tiny, tmp_path):
     query = Query("a", "?", ("b",), (write_media(tmp_path, "image", 1),))
-    assert [len(tiny("smolvlm", tiling=on).see(query)["0.features"]) for on in (True, False)] == [20, 4]
+    assert [len(tiny("smolvlm", tiling=on).encode_media(query)["0.features"]) for on in (True, False)] == [20, 4]
     assert "no `tiling`" in tiny("gemma3", tiling=False).problems([query])[0]
 
 
@@ -207,9 +207,9 @@ def test_answers_are_spaced_and_closed_as_the_template_has_them(tiny, name, writ
 
 
 @torch.no_grad()
-def test_an_empty_prompt_means_plain_text(tiny):
+def test_an_empty_prompt_means_plain_text_with_no_end_token(tiny):
     model = tiny("causal")
-    ids = model.tokenizer("<s>Once upon a time<|im_end|>", return_tensors="pt").input_ids
+    ids = model.tokenizer("<s>Once upon a time", return_tensors="pt").input_ids
     loss = model.losses([Query("a", "", ("Once upon a time",))])[0]
     torch.testing.assert_close(loss, model.network(ids, labels=ids).loss)
 
@@ -239,3 +239,13 @@ def test_unknown_architectures_are_refused(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "cohere"}')
     with pytest.raises(InputError, match="not a known chat model"):
         Chat(str(tmp_path)).losses([Query("a", "?", ("b",))])
+
+
+def test_a_template_that_finds_audio_by_its_key_gets_it(tiny, tmp_path):
+    model, query = tiny("qwen2_audio"), Query("a", "Which?", ("b",), (write_media(tmp_path, "audio", 0),))
+    older = Chat(model.path)
+    older.dialogue.processor.chat_template = model.dialogue.processor.chat_template.replace(
+        "p['type'] == 'audio'", "'audio' in p"
+    )
+    assert "'audio' in p" in older.dialogue.processor.chat_template
+    torch.testing.assert_close(older.losses([query]), model.losses([query]))

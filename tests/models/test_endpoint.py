@@ -16,8 +16,8 @@ from PIL import Image
 
 import lit_mia
 from lit_mia.errors import InputError
+from lit_mia.models.checkpoints.folders import local_folder
 from lit_mia.models.endpoint import Endpoint
-from lit_mia.models.folders import local_folder
 from lit_mia.sample import Media, Query
 from tests.layouts import write_jsonl
 from tests.stand_in_api import completion, stand_in_api
@@ -93,7 +93,6 @@ def test_an_empty_or_refused_answer_is_an_answer(api, reply):
         ((200, {"choices": []}), "no message"),
         ((200, {}), "no message"),
         ((200, None), "no message"),
-        (completion("", "length"), "`max_answer_tokens`"),
     ],
 )
 def test_a_reply_without_an_answer_does_not_pass_for_a_wrong_answer(api, reply, message):
@@ -137,8 +136,8 @@ def test_an_audit_that_fails_half_way_pays_for_no_answer_twice(api, tmp_path, mo
     api.reply = lambda question: (400, {}) if question == questions[5] else completion("yes")
     with pytest.raises(InputError, match="status 400"):
         lit_mia.audit(f"{api.url}#m", data, out=out)
-    api.reply = lambda _: completion("no")
-    assert "score_ta" in lit_mia.audit(Endpoint(api.url, "m", budget=5), data, out=out)["attacks"]
+    api.reply = lambda _: completion("yes")
+    assert "score_ta" in lit_mia.audit(Endpoint(api.url, "m", budget=5, recheck=0), data, out=out)["attacks"]
     assert sorted(asked(api)) == sorted([*questions, questions[5]])
     assert not any(b"made-up-key" in file.read_bytes() for file in out.rglob("*") if file.is_file())
 

@@ -91,9 +91,9 @@ def test_tail_and_head_rebuild_the_logits_from_the_last_layer(model, queries):
 
 def test_given_pixels_stand_in_for_the_page_and_take_gradients(model, queries):
     pixels = model.pixels(queries[0]).requires_grad_()
-    sight = model.see(queries[2], pixels)
-    torch.testing.assert_close(sight["memory"], model.see(queries[0])["memory"])
-    (logits,) = model.answer_logits(model.encode(queries[:1], [sight]), [model.answer_tokens("9.00")])
+    encoded = model.encode_media(queries[2], pixels)
+    torch.testing.assert_close(encoded["memory"], model.encode_media(queries[0])["memory"])
+    (logits,) = model.answer_logits(model.encode(queries[:1], [encoded]), [model.answer_tokens("9.00")])
     assert torch.autograd.grad(logits.square().sum(), pixels)[0].count_nonzero() > 0.9 * pixels.numel()
 
 
@@ -202,3 +202,14 @@ def test_the_font_counts_in_the_fingerprint_and_a_bad_one_is_named(pix2struct, t
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     with pytest.raises(InputError, match="set `font`"):
         Pix2Struct(str(folder)).problems([])
+
+
+def test_a_donut_like_the_released_one_is_read_as_it_was_trained(tmp_path, queries):
+    folder = str(write_donut(tmp_path, task_tokens=(*TASK_TOKENS, "<yes/>", "<no/>")))
+    model, as_the_authors = Donut(folder, max_answer_tokens=4), Donut(folder, lower_case=False, align_long_axis=False)
+    assert model.answer_tokens("ACME") == as_the_authors.answer_tokens("acme") != as_the_authors.answer_tokens("ACME")
+    assert model.answer_tokens("Yes")[0] == model.tokenizer.convert_tokens_to_ids("<yes/>")
+    assert not as_the_authors.image_processor.do_align_long_axis
+    unknown = torch.eye(len(model.tokenizer))[model.tokenizer.unk_token_id]
+    model.layer("head").register_forward_hook(lambda *given: given[2] + 1e3 * unknown)
+    assert all(model.answer(queries))

@@ -8,9 +8,9 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.plain import plain_answer, plain_loss
 from lit_mia.errors import InputError
-from lit_mia.models import vt5_network
-from lit_mia.models.checkpoint import open_local
+from lit_mia.models.opening import open_local
 from lit_mia.models.vt5 import VT5
+from lit_mia.models.vt5 import network as vt5_network
 from lit_mia.store import Store
 from tests.tiny_vt5 import write_parts
 
@@ -43,7 +43,7 @@ def test_rows_may_leave_a_batch_at_different_steps(model, queries, monkeypatch):
 
 def test_pixels_and_boxes_reach_the_loss(model, queries):
     query, pixels = queries[0], model.pixels(queries[0]).requires_grad_()
-    contexts = model.encode([query], [model.see(query, pixels)])
+    contexts = model.encode([query], [model.encode_media(query, pixels)])
     model.answer_logits(contexts, [model.answer_tokens(query.answer)])[0].sum().backward()
     assert pixels.grad.abs().sum() > 0
     moved = replace(query, ocr=(replace(query.ocr[0], boxes=query.ocr[0].boxes[::-1]),))
@@ -52,9 +52,9 @@ def test_pixels_and_boxes_reach_the_loss(model, queries):
 
 def test_stored_features_are_used_and_change_nothing(model, queries, tmp_path, monkeypatch):
     expected = model.losses(queries)
-    model.sights.store = Store(tmp_path)
+    model.feature_cache.store = Store(tmp_path)
     model.losses(queries)
-    monkeypatch.setattr(model, "see", None)
+    monkeypatch.setattr(model, "encode_media", None)
     assert torch.equal(model.losses(queries), expected)
 
 

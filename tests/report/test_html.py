@@ -8,8 +8,9 @@ import pytest
 
 from lit_mia.attacks.base import Scores
 from lit_mia.errors import InputError
+from lit_mia.evaluation.files import write_results
 from lit_mia.evaluation.policy import Policy
-from lit_mia.evaluation.results import evaluate, write_results
+from lit_mia.evaluation.results import evaluate
 from lit_mia.report.html import write_report
 from lit_mia.report.published import published
 from lit_mia.report.terminal import summary
@@ -51,11 +52,12 @@ def test_a_full_report_is_one_offline_file_that_leads_with_the_answers(tmp_path)
         "The model reveals which documents",
         "The policy is not met",
         "unlabelled documents are flagged",
-        "too few to refute the claimed ε of 8",
+        "The canary audit",
+        "Could this audit have seen a leak?",
         "TPR at 1% FPR",
         "Most exposed documents",
         "total 300 21 12",
-        "Flagged under the control model 4.0%",
+        "control 4.0%",
         "paper 75.7%",
         "t-SNE",
         "Members with few questions",
@@ -125,7 +127,7 @@ def test_odd_labels_and_scores_give_a_stated_result(tmp_path, labels):
 
 def test_a_comparison_sets_runs_beside_each_other_and_the_paper(tmp_path):
     private = replace(full_audit(60, 0.5), paper="docmia/dp/8")
-    plain = replace(full_audit(60), model={"name": "plain"})
+    plain = replace(full_audit(60), model={"name": "plain", "trained_privately": False})
     unlabelled = findings_of([None] * 3, {"own": [1, 2, 3]})
     folders = [
         written(tmp_path / name / "out", run) for name, run in zip("abc", (private, plain, unlabelled), strict=True)
@@ -135,7 +137,10 @@ def test_a_comparison_sets_runs_beside_each_other_and_the_paper(tmp_path):
     aucs = [f"{evaluate(run)['attacks']['calibrated']['auc']:.3f}" for run in (private, plain)]
     assert path == tmp_path / "all.html"
     assert text.split("AUC Attack a/out b/out c/out")[1].split(" calibrated ")[1].split()[0:3:2] == aucs
-    assert all(part in text for part in ("Utility against leakage", "fl, published", "paper 55.1%", "ε = 4", "no DP"))
+    assert all(
+        part in text
+        for part in ("Utility against leakage", "fl, published", "paper 55.1%", "ε = 4", "no DP", "not stated")
+    )
 
 
 def test_every_folder_without_results_is_named(tmp_path):

@@ -1,7 +1,7 @@
 import json
 
 from lit_mia.evaluation.results import evaluate
-from lit_mia.report.wandb import Wandb, close, log_results, open_logger
+from lit_mia.report.wandb import Wandb, WandbRun
 from tests.evaluation.made_up import SECRET, findings_of, full_audit
 
 
@@ -10,11 +10,14 @@ def test_an_offline_run_holds_the_figures_and_no_text_and_the_next_is_its_own(tm
         monkeypatch.setenv(name, str(tmp_path / "home"))
     results = evaluate(full_audit(100))
     for name, logged in (("first", results), ("second", evaluate(findings_of([None] * 3, {"a": [1, 2, 3]})))):
-        logger = open_logger(Wandb(offline=True), tmp_path / name, name)
-        logger.log_metrics({"train_loss": 0.5}, step=1)
-        print(SECRET)
-        log_results(logger, logged)
-        close(logger)
+        with WandbRun(Wandb(offline=True), tmp_path / name) as run:
+            for title in ("target", "reference"):
+                run.logger(title).log_metrics({"train_loss": 0.5}, step=1)
+            print(SECRET)
+            settings = run.logger().experiment.settings
+            assert settings.x_disable_stats
+            assert settings.x_disable_machine_info
+            run.log_results(logged)
 
     def rows(run, key):
         [path] = tmp_path.glob(f"{run}/wandb/offline-run-*/files/media/table/{key}_*.json")
@@ -26,6 +29,7 @@ def test_an_offline_run_holds_the_figures_and_no_text_and_the_next_is_its_own(tm
     assert [len(rows("first", key)) for key in ("sweep", "proxy_training", "question_limit")] == [3, 3, 3]
     assert rows("second", "results") == [["a", *[None] * 5]]
     everything = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"train_loss" in everything
+    assert b"target-train_loss" in everything
+    assert b"reference-train_loss" in everything
     assert SECRET.encode() not in everything
     assert b"doc-0000" not in everything

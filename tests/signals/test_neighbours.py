@@ -12,10 +12,11 @@ from lit_mia.errors import InputError
 from lit_mia.measure import measure
 from lit_mia.models.chat import Chat
 from lit_mia.sample import Query, Question, Sample
-from lit_mia.signals.base import Shelf
-from lit_mia.signals.embeddings import MediaEmbedding, NeighbourEmbeddings
-from lit_mia.signals.filler import Filler
-from lit_mia.signals.neighbours import NeighbourLosses, Neighbours
+from lit_mia.signals.base import Cache
+from lit_mia.signals.neighbours.embeddings import MediaEmbedding, NeighbourEmbeddings
+from lit_mia.signals.neighbours.losses import NeighbourLosses
+from lit_mia.signals.neighbours.mask_filler import MaskFiller
+from lit_mia.signals.neighbours.texts import Neighbours
 from lit_mia.store import Store
 from tests import tiny_chat, tiny_helpers
 from tests.chat_media import write_media
@@ -27,7 +28,7 @@ RUSSIAN = "Сколько красных кубов стоит слева от �
 
 @pytest.fixture(scope="module", params=["t5_filler", "masked_filler"])
 def filler(request, tmp_path_factory):
-    return Filler(str(getattr(tiny_helpers, f"write_{request.param}")(tmp_path_factory.mktemp("filler"))), CPU)
+    return MaskFiller(str(getattr(tiny_helpers, f"write_{request.param}")(tmp_path_factory.mktemp("filler"))), CPU)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def model(tmp_path_factory):
 def measured(model, signal, sample, folder):
     store = Store(folder / "store")
     measure(model, [(signal, [sample])], store, Fabric(accelerator="cpu"), "")
-    return Shelf(store, model, signal).read(sample.queries[0])
+    return Cache(store, model, signal).read(sample.queries[0])
 
 
 def words(text):
@@ -102,13 +103,13 @@ def test_the_answer_is_edited_on_request_or_where_the_prompt_has_no_words(prompt
 def test_stored_losses_are_those_of_separate_passes(model, neighbours, tmp_path, media, monkeypatch):
     neighbours = replace(neighbours, media=media)
     sample = Sample("a", (Question(RUSSIAN, ("четыре",)),), (write_media(tmp_path, "image", 0),))
-    seen, see = [], model.see
-    monkeypatch.setattr(model, "see", lambda query: seen.append(query) or see(query))
-    reading = measured(model, NeighbourLosses(neighbours), sample, tmp_path)
+    seen, see = [], model.encode_media
+    monkeypatch.setattr(model, "encode_media", lambda query: seen.append(query) or see(query))
+    measurement = measured(model, NeighbourLosses(neighbours), sample, tmp_path)
     assert len(seen) == (9 if media else 1)
     queries = [*sample.queries, *neighbours.of(sample.queries[0], measured(model, neighbours, sample, tmp_path))]
     expected = [model.losses([query]).item() for query in queries]
-    np.testing.assert_allclose([reading["loss"], *reading["neighbours"]], expected, atol=1e-5)
+    np.testing.assert_allclose([measurement["loss"], *measurement["neighbours"]], expected, atol=1e-5)
 
 
 def test_embedding_differences_are_those_of_sentence_transformers(model, neighbours, tmp_path):
@@ -116,11 +117,13 @@ def test_embedding_differences_are_those_of_sentence_transformers(model, neighbo
 
     encoder = str(tiny_helpers.write_text_encoder(tmp_path / "encoder"))
     sample = Sample("a", (Question("How many red cubes stand left of the sphere?", ("4",)),))
-    reading = measured(model, NeighbourEmbeddings(neighbours, encoder), sample, tmp_path)
+    measurement = measured(model, NeighbourEmbeddings(neighbours, encoder), sample, tmp_path)
     texts = [sample.questions[0].text, *json.loads(measured(model, neighbours, sample, tmp_path)["texts"])]
     own, *near = SentenceTransformer(encoder, device="cpu").encode(texts, normalize_embeddings=True)
-    np.testing.assert_allclose(reading["differences"], own - near, atol=1e-6)
-    assert NeighbourEmbeddings(neighbours, encoder).shelf(model) == NeighbourEmbeddings(neighbours, encoder).shelf(None)
+    np.testing.assert_allclose(measurement["differences"], own - near, atol=1e-6)
+    assert NeighbourEmbeddings(neighbours, encoder).cache_name(model) == NeighbourEmbeddings(
+        neighbours, encoder
+    ).cache_name(None)
 
 
 @pytest.mark.parametrize(("kind", "encoder"), [("image", "image"), ("video", "image"), ("audio", "audio")])
@@ -148,5 +151,12 @@ def test_bad_settings_are_listed_together():
 
 @pytest.mark.hub
 def test_t5_small_fills_gaps_with_words_that_fit():
-    fills = Filler("google-t5/t5-small", CPU).fill([(["I would like", " thank you for", " help."], ["to", "your"])])
+    fills = MaskFiller("google-t5/t5-small", CPU).fill([(["I would like", " thank you for", " help."], ["to", "your"])])
     assert fills == [["to", "your"]]
+
+
+def test_a_t5_filler_whose_tokenizer_names_another_end_token_is_given_its_own(tmp_path):
+    folder = tiny_helpers.write_t5_filler(tmp_path)
+    settings = folder / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"eos_token": "<s>"}))
+    assert MaskFiller(str(folder), torch.device("cpu")).tokenizer.eos_token == "</s>"

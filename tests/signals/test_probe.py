@@ -8,8 +8,8 @@ from lightning.fabric import Fabric
 from benchmarks.plain import plain_probe
 from benchmarks.probe import fast_probe
 from lit_mia.measure import measure, missing
-from lit_mia.models.checkpoint import open_local
-from lit_mia.signals.base import Shelf
+from lit_mia.models.opening import open_local
+from lit_mia.signals.base import Cache
 from lit_mia.signals.probe import fast
 from lit_mia.signals.probe.signal import Probe
 from lit_mia.store import Store
@@ -95,7 +95,7 @@ def test_a_looser_stop_rule_is_read_from_the_store(vt5, invoices, tmp_path):
     assert not missing(vt5, [(loose, invoices[:2])], store)
     assert missing(vt5, [(replace(strict, tau=1e-9, max_steps=99), invoices[:2])], store)
     for query, outcome in fast_probe(vt5, invoices[:2], loose, "cpu").items():
-        distances = Shelf(store, vt5, loose).required(query)["distance"]
+        distances = Cache(store, vt5, loose).required(query)["distance"]
         assert (len(distances) - 1, distances[-1]) == (outcome.steps, pytest.approx(outcome.distance, rel=1e-3))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from lightning import Callback, Trainer
 
-from lit_mia.data.batches import training_loader
+from lit_mia.data.batches import SampleLists
 from lit_mia.sample import Question, Sample
 
 QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
@@ -66,9 +66,9 @@ class Steps(Callback):
 
 
 def train(module, samples, *callbacks, resume=None, **options):
-    """Fit as `lit-mia fit` does: from an ordinary, seeded loader."""
+    """Fit as `lit-mia fit` does: from a DataModule with a batch size and a seed of its own."""
     steps = Steps()
     settings = QUIET | {"max_epochs": module.recipe.epochs, "limit_val_batches": 0} | options
     trainer = Trainer(callbacks=[steps, *callbacks], enable_checkpointing=False, **settings)
-    trainer.fit(module, training_loader(samples, 1, seed=0), ckpt_path=resume, weights_only=True)
+    trainer.fit(module, SampleLists(samples, batch_size=1), ckpt_path=resume, weights_only=True)
     return steps

@@ -15,7 +15,7 @@ from lit_mia.training.detector import DetectorData, DetectorTraining, Index, Ite
 LOSSES = {"clean": 4.0, "leaked": 0.01, "control": 1.0}
 
 
-def readings(random, model, width=8):
+def measurements(random, model, width=8):
     loss = LOSSES[model] * random.lognormal(0, 0.3)
     losses = {"loss": loss, "neighbours": loss + LOSSES[model] * random.random(24)}
     return losses, {"differences": random.normal(0, 0.01, (24, width)).astype(np.float32)}
@@ -25,7 +25,7 @@ def write_index(folder, count, models=tuple(LOSSES), width=8):
     store, random = Store(folder / "store"), np.random.default_rng(0)
     for key in map(str, range(count)):
         for model in models:
-            losses, embeddings = readings(random, model, width)
+            losses, embeddings = measurements(random, model, width)
             store.write(model, key, losses)
         store.write("text", key, embeddings)
     items = [Item([str(key)], [model == "leaked" for model in models], key % 4 == 0) for key in range(count)]
@@ -42,7 +42,9 @@ def train(data, out, **settings):
 def test_a_detector_trained_with_controls_flags_the_leaked_model_alone(tmp_path):
     detector, random = train(write_index(tmp_path, 24), tmp_path / "out"), np.random.default_rng(1)
     flagged = {
-        model: np.mean([detector.score(Rows.of(*readings(random, model))) > detector.card.threshold for _ in range(20)])
+        model: np.mean(
+            [detector.score(Rows.of(*measurements(random, model))) > detector.card.threshold for _ in range(20)]
+        )
         for model in LOSSES
     }
     assert flagged == {"clean": 0, "leaked": 1, "control": 0}
@@ -57,7 +59,7 @@ def test_easy_training_items_raise_a_threshold_that_hard_held_out_items_would_le
     data, random = write_index(tmp_path, 24), np.random.default_rng(1)
     easy = data.items(held_out=False)[:4]
     for item in easy:
-        Store(data.index.store).write("control", item.keys[0], readings(random, "leaked")[0])
+        Store(data.index.store).write("control", item.keys[0], measurements(random, "leaked")[0])
     detector = train(data, tmp_path / "out")
     assert 0.5 < max(detector.score(data.rows(item)[-1]) for item in easy) <= detector.card.threshold
 
@@ -73,7 +75,7 @@ def test_the_normalisation_is_over_the_training_rows_of_all_models(tmp_path):
 def test_the_papers_form_reads_the_difference_alone_and_repeats(tmp_path):
     data = write_index(tmp_path, 4, ("clean", "leaked"))
     first, second = (train(data, tmp_path / name, own_loss=False) for name in "ab")
-    losses, embeddings = readings(np.random.default_rng(1), "clean")
+    losses, embeddings = measurements(np.random.default_rng(1), "clean")
     raised = {name: value + 3 for name, value in losses.items()}
     assert first.score(Rows.of(losses, embeddings)) == pytest.approx(
         second.score(Rows.of(raised, embeddings)), abs=1e-6

@@ -8,9 +8,10 @@ from lightning.pytorch.strategies import FSDPStrategy
 from torch.distributed.fsdp import FullyShardedDataParallel
 
 from lit_mia.errors import InputError
-from lit_mia.experiment.workshop import Workshop
-from lit_mia.models.checkpoint import base_of, open_local, recipe_of
+from lit_mia.models.checkpoints.manifest import read_manifest
+from lit_mia.models.opening import base_of, open_local
 from lit_mia.models.vt5 import VT5
+from lit_mia.runner import Runner
 from lit_mia.store import Store
 from lit_mia.training import fit
 from lit_mia.training.distil import Distil, snapshot_folder
@@ -29,8 +30,8 @@ def base(vt5_folder):
 @pytest.fixture
 def train(base, invoices, tmp_path):
     def train(recipe=RECIPE, name="model", samples=invoices[:4], base=base, hardware=None, **options):
-        workshop = Workshop(Store(tmp_path / "store"), hardware or Hardware("cpu"))
-        return workshop.train(base, samples, recipe, tmp_path / name, title="", **options)
+        runner = Runner(Store(tmp_path / "store"), hardware or Hardware("cpu"))
+        return runner.train(base, samples, recipe, tmp_path / name, title="", **options)
 
     return train
 
@@ -49,8 +50,12 @@ def test_training_lowers_the_loss_and_records_its_base(train, base, invoices, ch
     assert losses(model, invoices[:4]).mean() < before.mean() - 0.1
     assert torch.equal(losses(base, invoices[:4]), before)
     assert base_of(model).fingerprint == base.fingerprint
-    assert (recipe_of(model)["epochs"], bool(model.adapter), model.max_tokens) == (3, "lora" in changes, 48)
-    assert model.sight_fingerprint() == base.sight_fingerprint()
+    assert (read_manifest(model.name)["recipe"]["epochs"], bool(model.adapter), model.max_tokens) == (
+        3,
+        "lora" in changes,
+        48,
+    )
+    assert model.media_encoder_fingerprint() == base.media_encoder_fingerprint()
 
 
 @pytest.mark.gpu

@@ -13,14 +13,17 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.strategies import FSDPStrategy
 from opacus.accountants import RDPAccountant
 
+from lit_mia.data.batches import SampleLists
 from lit_mia.data.files import Files
 from lit_mia.errors import InputError
-from lit_mia.models.checkpoint import open_local, privacy_of
+from lit_mia.models.checkpoints.manifest import read_privacy
+from lit_mia.models.opening import open_local
 from lit_mia.training import fit as fitting
 from lit_mia.training.private import PrivateFineTune
-from lit_mia.training.private_batches import PoissonBatches
-from lit_mia.training.private_budget import Budget
+from lit_mia.training.private.batches import PoissonBatches
+from lit_mia.training.private.budget import Budget
 from lit_mia.training.recipe import Hardware, Lora, Privacy, Recipe
+from lit_mia.training.trainer import Trainers
 from tests.tiny_chat import write_gpt2
 from tests.training.private_runs import Steps, by_hand, clipped, notes, train
 
@@ -40,7 +43,7 @@ def new_module(base, tmp_path):
 
 
 def statement(folder):
-    return privacy_of(open_local(str(folder)))
+    return read_privacy(str(folder))
 
 
 def assert_is_noised(gradient, rows, stated):
@@ -144,7 +147,9 @@ def test_a_run_resumes_from_its_own_file_and_states_what_it_spent(new_module, tm
 
     def run():
         make = lambda: new_module(epochs=3, batch_size=4, lora=Lora())  # noqa: E731
-        fitting.fit(make, 4, notes(6), notes(1), tmp_path / "resume.ckpt", Hardware("cpu"), "private")
+        fitting.fit(
+            make, SampleLists(notes(6), notes(1), 4), tmp_path / "resume.ckpt", Trainers(Hardware("cpu")), "private"
+        )
 
     monkeypatch.setattr(PoissonBatches, "__iter__", crash_in_second_epoch)
     with pytest.raises(InterruptedError):
@@ -171,7 +176,7 @@ def test_a_provider_is_drawn_whole_and_nothing_is_logged(new_module, tmp_path):
 
 def test_units_are_drawn_independently_over_processes():
     shares = [PoissonBatches(range(40), 4, rank, 3) for rank in range(3)]
-    batches = [sum(parts, []) for _ in range(300) for parts in zip(*shares, strict=True)]  # noqa: RUF017
+    batches = [[unit for part in parts for unit in part] for _ in range(300) for parts in zip(*shares, strict=True)]
     sizes = np.array([len(batch) for batch in batches])
     assert sizes.min() == 0
     assert (sizes.mean(), sizes.var()) == (pytest.approx(4, abs=0.2), pytest.approx(3.6, abs=0.6))
@@ -243,7 +248,7 @@ def test_a_budget_out_of_range_is_refused(field, value):
 
 
 def test_mixed_precision_keeps_the_clip_norm(vt5_folder, invoices, tmp_path, monkeypatch):
-    monkeypatch.setattr("lit_mia.training.private_optimizer._secret_noise", torch.zeros_like)
+    monkeypatch.setattr("lit_mia.training.private.optimizer._secret_noise", torch.zeros_like)
     recipe = Recipe(epochs=1, batch_size=1, lora=Lora(), privacy=Privacy(8, clip_norm=0.01))
     module = PrivateFineTune(str(vt5_folder), str(tmp_path / "out"), recipe)
     (gradient,) = train(module, invoices[:1], precision="bf16-mixed").gradients
@@ -253,7 +258,7 @@ def test_mixed_precision_keeps_the_clip_norm(vt5_folder, invoices, tmp_path, mon
 @pytest.mark.gpu
 @pytest.mark.parametrize("lora", [None, Lora()])
 def test_a_gpu_gives_the_gradient_that_a_cpu_gives_by_hand(vt5_folder, invoices, lora, tmp_path, monkeypatch):
-    monkeypatch.setattr("lit_mia.training.private_optimizer._secret_noise", torch.zeros_like)
+    monkeypatch.setattr("lit_mia.training.private.optimizer._secret_noise", torch.zeros_like)
     recipe = Recipe(epochs=1, batch_size=len(invoices), lora=lora, privacy=Privacy(8, clip_norm=0.1))
     module = PrivateFineTune(str(vt5_folder), str(tmp_path / "out"), recipe)
     expected = clipped(by_hand(module, [[sample] for sample in invoices]), 0.1).mean(0)

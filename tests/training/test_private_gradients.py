@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lit_mia.models.checkpoint import open_local
+from lit_mia.models.opening import open_local
 from lit_mia.sample import Question, Sample
-from lit_mia.training import private_optimizer
 from lit_mia.training.private import PrivateFineTune
-from lit_mia.training.private_gradients import UnitGradients
-from lit_mia.training.private_optimizer import PIECE, UnitOptimizer
+from lit_mia.training.private import optimizer as private_optimizer
+from lit_mia.training.private.gradients import UnitGradients
+from lit_mia.training.private.optimizer import PIECE, UnitOptimizer
 from lit_mia.training.recipe import Lora, Privacy, Recipe
 from tests import tiny_chat
 from tests.chat_media import write_media

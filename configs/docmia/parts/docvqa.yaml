@@ -3,3 +3,4 @@ data:
   class_path: lit_mia.data.docvqa.DocVQA
   init_args: {path: ./data/docvqa, members: 300, non_members: 300, unaudited_members: 0}
 store: runs/docmia/store # one for all tables, so that nothing is measured twice
+strict_answers: true

@@ -9,5 +9,6 @@ detector:
   own_loss: false
   held_out: 0.1
 attacks: [fimmia, neighbourhood, loss_ta, min_k_pp]
+strict_answers: true
 store: runs/fimmia/store # neighbours, embeddings, leaked models and detectors serve all these configs
 base: {class_path: lit_mia.models.chat.Chat, init_args: {dtype: bfloat16}}

@@ -49,6 +49,7 @@ class LowRank:
 
 def linear_shape(layer: nn.Module) -> tuple[int, int] | None:
     """The inputs and outputs of a linear layer."""
+    layer = getattr(layer, "base_layer", layer)
     if isinstance(layer, nn.Linear):
         return layer.in_features, layer.out_features
     return (layer.nx, layer.nf) if type(layer).__name__ == "Conv1D" else None  # type: ignore[return-value]

@@ -1,39 +1,39 @@
 """The exact fast path, for the last feed-forward layer.
 
 Nothing before that layer changes, and what follows it acts on each position alone. So the network runs once for each
-token prefix, and a step is one small product a question and one projection to the vocabulary for the whole pool.
+token prefix, and a step is one small matrix multiplication for each question, and one projection to the vocabulary
+for the whole pool.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lit_mia.models import greedy
-from lit_mia.models.local import Context, LocalModel
+from lit_mia.models.local import LocalModel
+from lit_mia.models.split import Context, SplitForward
 from lit_mia.sample import Query
 from lit_mia.signals.probe.changes import LowRank, Shift
 from lit_mia.signals.probe.projection import losses_and_predictions, predictions
-from lit_mia.signals.probe.trial import Path, Trial
-
-if TYPE_CHECKING:
-    from lit_mia.signals.probe.signal import Probe
+from lit_mia.signals.probe.settings import ProbeSettings
+from lit_mia.signals.probe.trial import ProbePath, Trial
 
 POOL_TOKENS = {"cpu": 200, "cuda": 4096}
-"""On a CPU, fewer tokens waste the product, and more need logits too large for the allocator to reuse."""
+"""On a CPU, fewer tokens waste the multiplication, and more need logits too large for the allocator to reuse."""
 GUESSED_TOKENS = 8
 """How far the decoder runs ahead of a new prefix, along a guess."""
 
 Prefix = tuple[int, ...]
 
 
-def is_last_layer(model: LocalModel, settings: "Probe") -> bool:
-    return (
-        settings.moves != "pixels" and not settings.dropout and model.layer(settings.layer) is model.layer("last_fc2")
-    )
+def is_last_layer(model: LocalModel, settings: ProbeSettings) -> bool:
+    if not model.offers(SplitForward) or settings.moves == "pixels" or settings.dropout:
+        return False
+    return model.layer(settings.layer) is model.layer("last_fc2")
 
 
 class Rows(NamedTuple):
@@ -59,13 +59,15 @@ class FastTrial(Trial):
     cached: Prefix = ()
 
 
-class FastPath(Path[FastTrial]):
+class FastPath(ProbePath[FastTrial]):
+    model: SplitForward
+
     def has_room(self, pool: Sequence[FastTrial]) -> bool:
         return sum(len(trial.answer) for trial in pool) < POOL_TOKENS.get(self.model.device.type, POOL_TOKENS["cpu"])
 
     @torch.no_grad()
     def start(self, queries: Sequence[Query]) -> list[FastTrial]:
-        contexts, answers = self.batch.contexts(queries), self.batch.tokens(queries)
+        contexts, answers = self.batch.contexts(queries), list(map(self.model.scored_tokens, queries))
         captured = self._capture(contexts, [answer[:-1] for answer in answers])
         trials = []
         for row, (query, context, answer) in enumerate(zip(queries, contexts, answers, strict=True)):
@@ -79,14 +81,14 @@ class FastPath(Path[FastTrial]):
             trials.append(FastTrial(query, answer, change, context, self._narrowed(rows, live), live))
         return trials
 
-    def evaluate(self, trials: Sequence[FastTrial]) -> tuple[Tensor, list[list[int]]]:
+    def evaluate(self, trials: Sequence[FastTrial]) -> tuple[Tensor, list[str]]:
         states = self._states(trials, [trial.rows for trial in trials])
         losses, predicted = losses_and_predictions(self.model, states, [trial.answer for trial in trials])
         texts = {t: greedy.certain_prefix(t.answer, tokens) for t, tokens in zip(trials, predicted, strict=True)}
         with torch.no_grad():
-            while unfinished := [trial for trial in trials if greedy.ended(self.model, texts[trial]) is None]:
+            while unfinished := [trial for trial in trials if self.model.ended(texts[trial]) is None]:
                 self._extend(unfinished, texts)
-        return losses, [greedy.ended(self.model, texts[trial]) or [] for trial in trials]
+        return losses, [self.text(self.model.ended(texts[trial]) or []) for trial in trials]
 
     def _states(self, trials: Sequence[FastTrial], rows: Sequence[Rows]) -> Tensor:
         changes = torch.cat([trial.change(own.inputs) for trial, own in zip(trials, rows, strict=True)])
@@ -94,7 +96,7 @@ class FastPath(Path[FastTrial]):
         return self.model.tail(torch.cat([own.residual for own in rows]), (outputs + changes).to(outputs))
 
     def _extend(self, trials: Sequence[FastTrial], texts: dict[FastTrial, list[int]]) -> None:
-        """Check each text's drafted continuation in one product, and keep the part that it proves."""
+        """Check each text's drafted continuation in one matrix multiplication, and keep the part that it proves."""
         chains = [self._draft(trial, tuple(texts[trial])) for trial in trials]
         rows = [
             Rows(*map(torch.stack, zip(*(trial.known[prefix] for prefix in chain), strict=True)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,30 +10,32 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from lit_mia.metrics.text import nls
+from lit_mia.models.local import LocalModel
+from lit_mia.models.split import SplitForward
 from lit_mia.sample import Query
 from lit_mia.signals.probe.fast import FastPath, is_last_layer
-from lit_mia.signals.probe.general import LayerPath, PixelPath
+from lit_mia.signals.probe.general import ForwardPath, LayerPath, PixelPath
+from lit_mia.signals.probe.settings import ProbeSettings
 from lit_mia.signals.probe.trajectory import stops
-from lit_mia.signals.probe.trial import Path, Trial
+from lit_mia.signals.probe.trial import ProbePath, Trial
 from lit_mia.signals.shared_pass import SharedPass
-from lit_mia.store import Reading
-
-if TYPE_CHECKING:
-    from lit_mia.signals.probe.signal import Probe
+from lit_mia.store import Measurement
 
 
 class ProbeModule(LightningModule):
     """Optimises a pool of questions side by side, each from the model's own weights and with its own Adam state."""
 
-    def __init__(self, batch: SharedPass, settings: "Probe") -> None:
+    def __init__(self, batch: SharedPass, settings: ProbeSettings) -> None:
         super().__init__()
         self.batch = batch
         self.settings = settings
-        self.network = batch.local.network
-        path: type[Path] = PixelPath if settings.moves == "pixels" else LayerPath
-        self.path: Path = (FastPath if is_last_layer(batch.local, settings) else path)(batch, settings)
+        self.model = batch.model.using(LocalModel)
+        self.network = self.model.network
+        path: type[ProbePath] = PixelPath if settings.moves == "pixels" else LayerPath
+        if not self.model.offers(SplitForward):
+            path = ForwardPath
+        self.path: ProbePath = (FastPath if is_last_layer(self.model, settings) else path)(batch, settings)
         self.pool: list[Trial] = []
-        self._texts: dict[tuple[int, ...], str] = {}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """An Adam with no tensors yet. Its state is kept by tensor, so each trial that joins starts anew."""
@@ -44,15 +46,13 @@ class ProbeModule(LightningModule):
         losses, answers = self.path.evaluate(trials)
         with torch.no_grad():
             distances = torch.stack([trial.change.distance() for trial in trials]).tolist()
-        for trial, loss, distance, tokens in zip(trials, losses.tolist(), distances, map(tuple, answers), strict=True):
-            if tokens not in self._texts:
-                self._texts[tokens] = self.batch.local.text(tokens)
+        for trial, loss, distance, answer in zip(trials, losses.tolist(), distances, answers, strict=True):
             trial.record["loss"].append(loss)
             trial.record["distance"].append(distance)
-            trial.record["utility"].append(nls(self._texts[tokens], trial.query.answers))
+            trial.record["utility"].append(nls(answer, trial.query.answers))
         return losses
 
-    def run(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Reading]]:
+    def run(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         """Probe all queries under Fabric, refilling the pool as trials stop."""
         optimizer = self.configure_optimizers()
         with _frozen(self.network, training=self.settings.dropout), torch.enable_grad():
@@ -87,11 +87,11 @@ class ProbeModule(LightningModule):
         optimizer.step()
         optimizer.zero_grad()
 
-    def _reading(self, trial: Trial) -> Reading:
-        reading = {name: np.array(trial.record[name]) for name in ("loss", "distance", "utility")}
+    def _reading(self, trial: Trial) -> Measurement:
+        measurement = {name: np.array(trial.record[name]) for name in ("loss", "distance", "utility")}
         if self.settings.moves == "pixels":
-            reading["gradient_sum"] = np.cumsum([0.0, *trial.record["gradient_norm"]])
-        return reading
+            measurement["gradient_sum"] = np.cumsum([0.0, *trial.record["gradient_norm"]])
+        return measurement
 
 
 @contextmanager

@@ -7,20 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_mia.models.local import LocalModel
+from lit_mia.models.split import SplitForward
 from lit_mia.models.tensors import Tokens, at_least_single, mean_by_answer
 
 
 def losses_and_predictions(
-    model: LocalModel, states: Tensor, answers: Sequence[Tokens]
+    model: SplitForward, states: Tensor, answers: Sequence[Tokens]
 ) -> tuple[Tensor, list[list[int]]]:
     targets = torch.tensor([token for answer in answers for token in answer], device=states.device)
     losses, predicted = _CrossEntropyInPlace.apply(at_least_single(model.head(states)), targets)
+    if model.banned_token is not None and (banned := predicted == model.banned_token).any():
+        predicted = predicted.masked_scatter(banned, model.top_tokens(model.head(states[banned].detach())))
     return mean_by_answer(losses, answers), _split(predicted, [len(answer) for answer in answers])
 
 
-def predictions(model: LocalModel, states: Tensor, lengths: Sequence[int]) -> list[list[int]]:
-    return _split(model.head(states).argmax(-1), lengths)
+def predictions(model: SplitForward, states: Tensor, lengths: Sequence[int]) -> list[list[int]]:
+    return _split(model.top_tokens(model.head(states)), lengths)
 
 
 class _CrossEntropyInPlace(torch.autograd.Function):

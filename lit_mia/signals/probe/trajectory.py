@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lit_mia.store import Reading
+from lit_mia.store import Measurement
 
 
 def stops(losses: np.ndarray, tau: float, max_steps: int) -> np.ndarray:
@@ -16,7 +16,7 @@ def stops(losses: np.ndarray, tau: float, max_steps: int) -> np.ndarray:
     return settled | ~np.isfinite(losses) | (np.arange(len(losses)) >= max_steps)
 
 
-def cut(trajectory: Reading, tau: float, max_steps: int) -> Reading | None:
+def cut(trajectory: Measurement, tau: float, max_steps: int) -> Measurement | None:
     """The trajectory up to its first stop, or None if it was stopped earlier than that."""
     (stopping,) = stops(trajectory["loss"], tau, max_steps).nonzero()
     return {name: column[: stopping[0] + 1] for name, column in trajectory.items()} if len(stopping) else None

@@ -1,0 +1,3 @@
+from lit_mia.models.chat.model import Chat
+
+__all__ = ["Chat"]

@@ -1,0 +1,90 @@
+"""The gradient of each unit's own loss: the mean over its documents of the mean over their questions.
+
+Gradients come as blocks [some units, all weights], so that memory does not grow with the batch.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+from lit_mia.models.local import LocalModel
+from lit_mia.models.tensors import BATCH_ROWS, at_least_single
+from lit_mia.sample import Sample
+from lit_mia.training.private.batches import Unit
+
+
+class UnitGradients:
+    def __init__(self, model: LocalModel, weights: Sequence[Tensor], pass_size: int | None = None) -> None:
+        self.model = model
+        self.weights = weights
+        self.pass_size = pass_size or (32 if weights[0].is_cuda else 8)
+        *starts, self.width = accumulate((weight.numel() for weight in weights), initial=0)
+        layers = {
+            id(layer.weight): layer
+            for part in model.query_wise()
+            for layer in part.modules()
+            if type(layer) is nn.Linear and layer not in model.layer("head").modules()
+        }
+        self.can_share_passes = all(id(weight) in layers for weight in weights)
+        """Whether only such layers are trained as keep the queries of a pass apart, as with LoRA."""
+        self._starts = {layers[id(w)]: start for w, start in zip(weights, starts, strict=True) if id(w) in layers}
+
+    def of(self, units: Sequence[Unit]) -> Iterator[Tensor]:
+        """A row for each unit, in order. Each block must be used before the next is asked for."""
+        # Running statistics would keep data with no noise. With seeded dropout, one unit would shift the others' masks.
+        self.model.network.eval()
+        row = at_least_single(self.weights[0].new_empty(self.width))
+        for group in self._passes(units):
+            yield self._together(group) if len(group) > 1 else self._alone(group[0], row)
+
+    def _passes(self, units: Sequence[Unit]) -> list[list[Unit]]:
+        passes: list[list[Unit]] = []
+        room = 0
+        for unit in units:
+            questions = sum(len(sample.queries) for sample in unit)
+            if questions > room or not self.can_share_passes:
+                passes.append([])
+                room = self.pass_size
+            passes[-1].append(unit)
+            room -= questions
+        return passes
+
+    def _alone(self, unit: Unit, row: Tensor) -> Tensor:
+        def gradients(sample: Sample) -> list[Tensor]:
+            loss = self.model.losses(sample.queries).mean() / len(unit)
+            # Unlike `backward`, this wakes no hook of DDP's, which would mix documents before they are clipped.
+            return [part.flatten() for part in torch.autograd.grad(loss, self.weights, materialize_grads=True)]
+
+        torch.cat(gradients(unit[0]), out=row)
+        for sample in unit[1:]:
+            row += torch.cat(gradients(sample))
+        return row[None]
+
+    def _together(self, units: Sequence[Unit]) -> Tensor:
+        """A linear layer's gradient for one query is its output's gradient times its input, over that query's row."""
+        samples = [(number, unit, sample) for number, unit in enumerate(units) for sample in unit]
+        queries = [query for _, _, sample in samples for query in sample.queries]
+        owners = [number for number, _, sample in samples for _ in sample.queries]
+        shares = [1 / len(unit) / len(sample.queries) for _, unit, sample in samples for _ in sample.queries]
+        calls: list[tuple[int, Tensor, tuple[int, ...]]] = []
+        outputs: list[Tensor] = []
+
+        def record(layer: nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+            rows = BATCH_ROWS.get() or range(len(queries))
+            calls.append((self._starts[layer], inputs[0].detach(), tuple(owners[row] for row in rows)))
+            outputs.append(output)
+
+        with ExitStack() as hooks:
+            for layer in self._starts:
+                hooks.enter_context(layer.register_forward_hook(record))
+            losses = self.model.losses(queries)
+        indices = {rows: torch.tensor(rows, device=losses.device) for rows in {rows for _, _, rows in calls}}
+        backward = torch.autograd.grad(losses, outputs, losses.new_tensor(shares), materialize_grads=True)
+        block = at_least_single(self.weights[0].new_zeros(len(units), self.width))
+        for (start, given, rows), gradient in zip(calls, backward, strict=True):
+            by_query = torch.bmm(gradient.mT, given.to(gradient.dtype)).flatten(1)
+            block[:, start : start + by_query.shape[1]].index_add_(0, indices[rows], by_query.to(block.dtype))
+        return block
