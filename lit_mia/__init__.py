@@ -6,27 +6,26 @@ from typing import TYPE_CHECKING, Any
 from lit_mia.errors import InputError
 
 if TYPE_CHECKING:
-    from lit_mia.data.base import SampleDataModule
     from lit_mia.evaluation.schema import Results
-    from lit_mia.models.base import Model
 
 __all__ = ["InputError", "audit", "run"]
 
 
-def audit(
-    model: "str | Path | Model | None", data: "str | Path | SampleDataModule", **settings: Any
-) -> "Results | None":
+def audit(model: Any, data: Any = None, *, processor: Any = None, **settings: Any) -> "Results | None":
     """Audit a model, write the report, and return the contents of results.json.
 
-    `settings` are the other fields of `lit_mia.experiment.config.Experiment`, such as `out`, `attacks` and `base`.
+    `model` and `base` are names, `lit_mia.models` objects, or transformers or PEFT models with their `processor`.
+    `data`, or `members` with `non_members`, are paths, DataModules, Datasets, DataFrames or lists.
+    `settings` are the other fields of `lit_mia.experiment.config.Experiment`, such as `out` and `attacks`.
     A dry run returns None, as do all processes but the first.
     """
     from lit_mia.experiment.config import Experiment
+    from lit_mia.experiment.opening import with_models_from_memory
     from lit_mia.experiment.run import run as run_experiment
 
     given = {"model": model, "data": data, **settings}
     given = {key: str(value) if isinstance(value, Path) else value for key, value in given.items()}
-    return run_experiment(Experiment(**given))
+    return run_experiment(with_models_from_memory(Experiment(**given), processor))
 
 
 def run(config: str | Path, *options: str) -> "dict[str, Results]":

@@ -9,6 +9,8 @@ class Entry(NamedTuple):
     access: str
     summary: str
     default: bool = True
+    slow: bool = False
+    """Then it is a default only for the document models that it was made for, and with a proxy."""
 
 
 ATTACKS = {
@@ -16,14 +18,15 @@ ATTACKS = {
     "score_ua": Entry("baselines.ScoreUA", "text", "k-means on mean NLS"),
     "score_ua_all": Entry("baselines.ScoreUAAll", "text", "k-means on NLS, pooled four ways"),
     "loss_ta": Entry("baselines.LossTA", "logits", "mean loss against a threshold"),
+    "loss_sum": Entry("tokens.LossSum", "logits", "summed loss"),
     "score_loss_ua_all": Entry("baselines.ScoreLossUAAll", "logits", "k-means on NLS and loss"),
-    "gradient_ua": Entry("baselines.GradientUA", "weights", "k-means on NLS and the gradient's norm"),
+    "gradient_ua": Entry("baselines.GradientUA", "weights", "k-means on NLS and the gradient's norm", slow=True),
     "min_k": Entry("tokens.MinK", "logits", "the least likely tokens"),
     "min_k_pp": Entry("tokens.MinKPlusPlus", "logits", "the least likely tokens, standardised"),
     "max_renyi": Entry("tokens.MaxRenyi", "logits", "the largest entropies"),
     "zlib": Entry("tokens.Zlib", "logits", "log-probability over compressed size"),
-    "fl": Entry("docmia.FL", "weights", "DocMIA: fit one layer (or a proxy's, with text access)"),
-    "fl_lora": Entry("docmia.FLLoRA", "weights", "DocMIA: fit a low-rank adapter"),
+    "fl": Entry("docmia.FL", "weights", "DocMIA: fit one layer (or a proxy's, with text access)", slow=True),
+    "fl_lora": Entry("docmia.FLLoRA", "weights", "DocMIA: fit a low-rank adapter", slow=True),
     "ig": Entry("docmia.IG", "weights", "DocMIA: fit the pixels", default=False),
     "neighbourhood": Entry("neighbourhood.Neighbourhood", "logits", "loss against perturbed texts", default=False),
     "fimmia": Entry("fimmia.Fimmia", "logits", "FiMMIA: a detector on perturbed texts", default=False),
@@ -33,6 +36,7 @@ ATTACKS = {
     "ez_mia": Entry("calibrated.EZMIA", "logits", "gain over the references on wrong tokens"),
     "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),
 }
+DOCUMENT_FAMILIES = ("vt5", "donut", "pix2struct")
 BLIND = "blind"
 STRONGEST = {"text": "calibrated_answers", "logits": "calibrated", "weights": "calibrated"}
 """By access, the attack without which finding nothing means little."""
@@ -43,12 +47,13 @@ MODELS = {
     "donut": "Donut",
     "pix2struct": "Pix2Struct, base or large",
     "chat": "causal language models, with or without images, audio and video",
-    "FOLDER": "a PEFT adapter of any of these",
+    "transformers": "any other model of transformers that generates: encoder-decoder, image-to-text, speech",
+    "FOLDER": "a PEFT adapter of any of these, or a Trainer's folder of checkpoints",
     "FILE.jsonl": "recorded answers",
-    "URL#MODEL": "an OpenAI-compatible API",
+    "URL#MODEL": "an OpenAI-compatible API; vLLM's also gives log-probabilities",
 }
 DATA = {
-    "FILE": "your own JSON Lines, CSV or parquet",
+    "FILE": "your own conversations, questions or texts, as JSON Lines, JSON, CSV, parquet or Excel",
     "docvqa:PATH": "DocVQA, as the challenge, the hub, imdb or DUE lay it out",
     "pfl:PATH": "PFL-DocVQA",
     "sroie:PATH": "SROIE receipts",

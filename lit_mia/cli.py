@@ -19,7 +19,9 @@ FAILED, BAD_INPUT, POLICY_NOT_MET, INTERRUPTED, TERMINATED = 1, 2, 3, 130, 143
 MORE = "Any key of a config works as an option, such as --hardware.devices 2. `lit-mia run --settings` lists them."
 OPTIONS = {
     "model": "a hub id, a checkpoint or adapter folder, a .jsonl of recorded answers, or an API as URL#MODEL",
-    "data": "a JSON Lines, CSV or parquet file, or docvqa:, pfl:, sroie: or mera: with a path or hub id",
+    "members": "the file that it was trained on: conversations, prompts with completions, questions or texts",
+    "non_members": "a file of like records that it was not trained on",
+    "data": "in place of those two: one file with labels, or docvqa:, pfl:, sroie: or mera: with a path or hub id",
     "out": "the folder for the report, the scores and the store",
     "attacks": "names with commas between; `default` stands for all that can run",
     "base": "the model that the target was fine-tuned from, if its checkpoint does not record it",
@@ -201,14 +203,18 @@ def _quieten() -> None:
 
 COMMANDS = {
     "demo": Command("fine-tune a small model on generated invoices, and audit it", _demo, "", "out attacks dry_run"),
-    "audit": Command("audit a model on data", _audit, "model data", "out attacks base detector policy dry_run"),
+    "audit": Command(
+        "audit a model on data", _audit, "model", "members non_members data out attacks base detector policy dry_run"
+    ),
     "run": Command(
         "train what a YAML file describes, then audit; run it again to resume",
         _run,
         "",
         "out attacks only dry_run settings",
     ),
-    "shift": Command("test whether the data alone gives membership away", _shift, "data", "out dry_run"),
+    "shift": Command(
+        "test whether the data alone gives membership away", _shift, "", "members non_members data out dry_run"
+    ),
     "report": Command("rebuild a report, or compare several runs", _report, "", "out"),
     "questions": Command("export the questions to put to a black box", _questions, "data out"),
     "list": Command("show the attacks, model families and datasets", _list),

@@ -49,6 +49,7 @@ def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fab
         while queries:
             batch = _next_batch(queries, size)
             try:
+                model.verify(batch)
                 shared = SharedPass(model, store, fabric)
                 for cache, wanted in work.items():
                     asked = [query for query in batch if query in wanted]

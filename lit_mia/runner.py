@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,12 @@ from lit_mia.measure import Request, measure
 from lit_mia.models.base import Model
 from lit_mia.models.local import LocalModel
 from lit_mia.models.opening import open_local
-from lit_mia.sample import Sample
+from lit_mia.sample import Sample, Scope
 from lit_mia.signals.base import Cache, Signal
 from lit_mia.store import Store, clear_drafts, written_whole
 from lit_mia.training.finetune import FineTune
 from lit_mia.training.fit import fit, module_for
-from lit_mia.training.recipe import Hardware, Recipe
+from lit_mia.training.recipe import Hardware, Recipe, recipe_fields
 from lit_mia.training.trainer import Trainers
 
 
@@ -98,6 +98,7 @@ class Runner:
                     with written_whole(notes / "key") as draft:
                         draft.write_text(key)
                 base.feature_cache.store = self.store
+                base.to(self.fabric.device if base.places_itself else base.device)
                 make = module or module_for(recipe)
                 data = SampleLists(samples, validation, recipe.batch_size, recipe.seed, self.workers)
                 fit(lambda: make(base, str(folder), recipe), data, notes / f"{key}.ckpt", self.trainers, title)
@@ -131,16 +132,18 @@ class Runner:
                 title = f"reference {number}" if role == "references" else f"the {role}"
                 self.measure_requests(model, requests, purpose or title)
 
-    def evidence(self, models: AuditModels, samples: Sequence[Sample]) -> Evidence:
+    def evidence(self, models: AuditModels, samples: Sequence[Sample], scope: Scope | None = None) -> Evidence:
         def caches(need: Need) -> list[Cache]:
             return [Cache(self.store, model, need.signal) for model in models.by_role[need.role]]
 
-        return Evidence(samples, caches, models.seen_by_references, self.seed, self.strict_answers)
+        return Evidence(
+            samples, caches, models.seen_by_references, self.seed, self.strict_answers, scope or "assistant"
+        )
 
     def scores(self, attack: Attack, models: AuditModels, samples: Sequence[Sample]) -> Scores:
         """Score from the store alone, in the order of `samples`."""
         chosen = attack.chosen(samples, self.seed)
-        scores = attack.score(self.evidence(models, chosen))
+        scores = attack.score(self.evidence(models, chosen, attack.tokens))
         if len(chosen) == len(samples):
             return scores
         ids = {sample.id for sample in chosen}
@@ -183,7 +186,7 @@ def training_key(base: LocalModel, samples: Sequence[Sample], recipe: Recipe, va
     data = [sorted(sample.digest for sample in part) for part in (samples, chooses_epoch)]
     if recipe.privacy and recipe.privacy.unit == "provider":  # the guarantee is for these groups
         data.append(sorted(digest(sample.id, sample.group) for sample in samples))
-    return settings_digest(base.fingerprint, asdict(recipe), data)
+    return settings_digest(base.fingerprint, recipe_fields(recipe), data)
 
 
 def stale_checkpoint(folder: Path, key: str) -> list[str]:

@@ -11,7 +11,7 @@ from lit_mia.errors import InputError
 from lit_mia.hashing import seed_for
 from lit_mia.metrics.replies import Reply, read_reply
 from lit_mia.models.base import Access, Generation, Model
-from lit_mia.sample import Query, Sample
+from lit_mia.sample import Query, Sample, Scope
 from lit_mia.signals.base import Cache, Signal
 from lit_mia.store import Measurement
 
@@ -68,6 +68,9 @@ class Evidence:
     strict_answers: bool = False
     """Whether a reply must be the answer and nothing else."""
 
+    scope: Scope = "assistant"
+    """Which tokens of a training record are given."""
+
     def reply(self, query: Query, given: Measurement) -> Reply:
         """The answer within a measured reply."""
         reply = read_reply(given["answer"], query, given.get("cause"))
@@ -83,7 +86,7 @@ class Evidence:
         """For each sample in turn, its queries with their measurements."""
         cache = self.caches(need)[model]
         for sample in self.samples:
-            yield [(query, cache.required(query)) for query in sample.queries]
+            yield [(query, cache.signal.scoped(cache.required(query), self.scope)) for query in sample.queries]
 
     def values(self, need: Need, value: Callable[[Query, Measurement], Any], model: int = 0) -> list[np.ndarray]:
         """For each sample, an array with a row for each question."""
@@ -98,6 +101,8 @@ class Attack(ABC):
     """Score only this many samples, drawn without regard to labels."""
     ablation: bool = False
     """Show it as a variant, outside the verdict."""
+    tokens: Scope | None = None
+    """Which tokens of a conversation it scores; by default those that the trainer's loss covered."""
 
     usual_name: ClassVar[str]
     needs_same_tokens: ClassVar[bool] = False

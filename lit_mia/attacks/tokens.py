@@ -86,10 +86,25 @@ class MaxRenyi(MinK):
 
 
 @dataclass(kw_only=True)
+class LossSum(Attack):
+    """Minus the summed loss of a document's tokens. Unlike the mean, it is not diluted by a template's easy tokens."""
+
+    usual_name = "loss_sum"
+
+    def needs(self) -> list[Need]:
+        return [TOKENS]
+
+    def score(self, evidence: Evidence) -> Scores:
+        sums = evidence.values(TOKENS, lambda _, tokens: tokens["log_p"].sum(dtype=float))
+        return above_mean(np.array([row.sum() for row in sums]))
+
+
+@dataclass(kw_only=True)
 class Zlib(TokenAttack):
     """The answer's log-probability over its compressed size (Carlini et al. 2021)."""
 
     usual_name = "zlib"
 
     def of_question(self, query: Query, tokens: Measurement) -> float:
-        return float(tokens["log_p"].sum()) / len(zlib.compress(query.answer.encode()))
+        others = [query.transcript.history, query.prompt] if query.transcript and self.tokens == "all" else []
+        return float(tokens["log_p"].sum()) / len(zlib.compress("".join([*others, query.answer]).encode()))

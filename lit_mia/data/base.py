@@ -81,7 +81,7 @@ class SampleDataModule(LightningDataModule):
             problems += _group_problems(split)
         refuse([*problems, *media_problems([*split.audited, *split.training, *split.validation, *split.spare])])
         outside = [sample for sample in split.audited if split.membership.get(sample.id) is False]
-        copies = trained_copies(split.training, outside)
+        copies = trained_copies(split.training, outside) | (source.copies & {sample.id for sample in outside})
         return replace(split, untrainable=source.untrainable, notes=source.notes, copies=copies)
 
     def train_dataloader(self) -> DataLoader:

@@ -10,7 +10,8 @@ from lit_mia.data.base import SampleDataModule
 from lit_mia.data.formats.cells import KINDS, answers_of, label_of, listed, media_of, text_of
 from lit_mia.data.formats.gathering import Gathering
 from lit_mia.data.formats.hub import chosen, hub_splits
-from lit_mia.data.formats.rows import SUFFIXES, Row, Rows, column_name, faults_at, named, read_rows
+from lit_mia.data.formats.rows import SUFFIXES, Row, Rows, faults_at, named, read_rows
+from lit_mia.data.formats.tables import column_name
 from lit_mia.data.prompts import SLOT, filled, tagged
 from lit_mia.data.splits import Source
 from lit_mia.errors import InputError, refuse

@@ -45,7 +45,13 @@ def copy_groups(samples: Sequence[Sample]) -> list[int]:
 
 def _questions(sample: Sample) -> frozenset[str]:
     media = sorted(map(content_of, sample.media))
-    return frozenset(digest(normalise(query.prompt), normalise(query.answer), media) for query in sample.queries)
+    return frozenset(
+        digest(
+            list(map(normalise, (query.transcript.history if query.transcript else "", query.prompt, query.answer))),
+            media,
+        )
+        for query in sample.queries
+    )
 
 
 def _own_pages(samples: Sequence[Sample]) -> list[set[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, seed_for
-from lit_mia.sample import Media, Sample
+from lit_mia.sample import Media, Question, Sample
 
 BOILERPLATE = 5
 """A page that more samples than this share, such as terms of sale, does not make duplicates of them by itself."""
@@ -24,6 +24,8 @@ class Source:
     """By id, the members that are audited with other questions than they are trained with."""
     validation: list[Sample] = field(default_factory=list)
     """The source's own validation set, if it has one apart from its non-members."""
+    copies: set[str] = field(default_factory=set)
+    """The ids of non-members that copy a training record which was not kept."""
     by_group: bool = False
     untrainable: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -66,7 +68,7 @@ def duplicates(samples: Iterable[Sample]) -> list[list[Sample]]:
     sharing: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, sample in enumerate(ordered):
         pages = sorted(set(map(content_of, sample.media)))
-        sharing["whole", digest(pages or sorted((q.text, q.answers) for q in sample.questions))].append(index)
+        sharing["whole", digest(pages or sorted(map(_asked, sample.questions)))].append(index)
         for page in pages:
             sharing["page", page].append(index)
     units = [[index] for index in range(len(ordered))]
@@ -80,6 +82,10 @@ def duplicates(samples: Iterable[Sample]) -> list[list[Sample]]:
                         units[moved] = larger
     distinct = {id(unit): unit for unit in units}
     return [[ordered[index] for index in sorted(unit)] for unit in distinct.values()]
+
+
+def _asked(question: Question) -> tuple[object, ...]:
+    return question.text, question.answers, *([question.transcript.turns] if question.transcript else [])
 
 
 def halves(samples: Iterable[Sample], seed: int) -> tuple[list[Sample], list[Sample]]:

@@ -9,7 +9,7 @@ import numpy as np
 from lit_mia.attacks.base import Evidence, Need
 from lit_mia.attacks.baselines import ANSWERS, TOKENS
 from lit_mia.evaluation.findings import Behaviour
-from lit_mia.metrics.replies import Reply
+from lit_mia.metrics.replies import REFUSED, Reply
 from lit_mia.metrics.text import is_right, nls, normalise
 from lit_mia.sample import Query
 
@@ -46,6 +46,7 @@ def behaviour_of(
     true = {normalise(answer) for query, _ in pairs for answer in query.answers}
     stock = {text for text, count in uses.items() if count >= max(5, STOCK_SHARE * len(pairs)) and text not in true}
     return Behaviour(
+        rejected=sum(row.any() for row in target.values(TOKENS, lambda _, own: "rejected" in own)) if has_tokens else 0,
         visible=_anls(replies) if answers_only else own,
         gain=None if base is None else own - fit(base),
         gain_unit="nats a token" if has_tokens else "ANLS",
@@ -61,9 +62,10 @@ def _anls(replies: Replies) -> np.ndarray:
 
 
 def _is_in_form(query: Query, reply: Reply) -> bool:
-    """Whether its first line has letters, digits and spaces about where the true answer has them."""
+    """Whether its start has letters, digits and spaces about where the true answer has them."""
     given, true = (re.sub(r"\d", "0", re.sub(r"[^\W\d]", "a", text)) for text in (reply.answer, query.answer))
-    return nls(given.partition("\n")[0][:100], [true.partition("\n")[0][:100]]) > 0
+    length = min(len(true), 100)
+    return reply.fault != REFUSED and nls(given[:length], [true[:length]]) > 0
 
 
 def token_notes(evidence: Evidence) -> list[str]:

@@ -19,6 +19,7 @@ from lit_mia.metrics import replies
 
 MOST_UNANSWERED = 0.2
 MOST_COPIES = 0.2
+MOST_REJECTED = 0.05
 LEAST_ANLS = 0.05
 LEAST_IN_FORM = 0.25
 FEWEST_FOR_BLIND = 5
@@ -27,6 +28,7 @@ DOUBT_A_LEAK = frozenset({"sides", "varied", "direction", "blind", "control"})
 
 _FAULT_REMEDIES = {
     replies.CUT_OFF: "Raise the model's `max_answer_tokens`, or ask for short answers with its `instruction`.",
+    replies.REJECTED: "The server's log says why. They may be too long for it.",
     replies.LISTED: "Ask for one answer, such as with the model's `instruction`.",
 }
 _AT_RANDOM = "Hold the non-members out at random from the same pool as the {side}, and audit again."
@@ -68,6 +70,11 @@ def _finite(outcome: Outcome) -> Result:
     lost = {name: scores.non_finite for name, scores in findings.scores.items() if name not in findings.ablations}
     if not any(lost.values()):
         return Result(True, "Every document has a finite score.")
+    if (rejected := findings.behaviour.rejected if findings.behaviour else 0) >= max(lost.values()):
+        finding = f"The server rejected {rejected:,} of {len(findings.samples):,} documents, which have no score."
+        return Result(
+            rejected <= MOST_REJECTED * len(findings.samples), finding, "Its log says why. They may be too long for it."
+        )
     name, dtype = max(lost, key=lost.__getitem__), findings.model.get("dtype")
     finding = f"{lost[name]:,} documents have no finite measurement under {name}{f', in {dtype}' if dtype else ''}."
     return Result(False, finding, "Look for NaN in the weights, or set the model's `dtype` to float32.")
@@ -140,6 +147,7 @@ def _fit(outcome: Outcome) -> Result:
     if not findings.has_members or not findings.behaviour or findings.behaviour.gain is None:
         return Result(None, "It takes known members and the base model.")
     gain = findings.behaviour.gain[outcome.sides.rows[outcome.sides.member]]
+    gain = np.nan_to_num(gain)
     passed = bool(gain.any() and gain.mean() > 0 and wilcoxon(gain[gain != 0], alternative="greater").pvalue <= ALPHA)
     finding = (
         f"On members it gains {gain.mean():.3g} {findings.behaviour.gain_unit} over its "

@@ -29,6 +29,8 @@ class Behaviour:
     """For each question that was asked, why its reply was no answer, or None."""
     stock: Sequence[Sequence[bool]] = ()
     """For each, whether it got a reply that many other questions got, and that is right for none."""
+    rejected: int = 0
+    """How many documents a server would not score."""
     in_form: float | None = None
     """The share of replies that look like their true answers."""
 

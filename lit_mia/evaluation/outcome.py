@@ -10,7 +10,7 @@ from lit_mia.evaluation.schema import Control, Shift
 from lit_mia.evaluation.shift import blind_shift, control_shift
 from lit_mia.evaluation.significance import ALPHA, corrected_p_values, documents_needed, lead_p_value
 
-LEAD_ALPHA = 0.025
+LEAD_ALPHA = 0.015
 """Under `ALPHA`, since the lead is tested on attacks that were picked for doing well."""
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lit_mia.attacks.base import Attack
 from lit_mia.data.base import SampleDataModule
@@ -10,9 +10,11 @@ from lit_mia.errors import refuse
 from lit_mia.models.base import Model
 from lit_mia.models.local import LocalModel
 from lit_mia.report.wandb import Wandb
+from lit_mia.store import Store
 from lit_mia.studies.base import Study
 from lit_mia.studies.canaries import Canaries
 from lit_mia.studies.fimmia import Detection, SavedDetector
+from lit_mia.studies.forms import FormChoice
 from lit_mia.studies.rephrasing import Rephrasing
 from lit_mia.training.distil import distillation_recipe
 from lit_mia.training.recipe import Hardware, Recipe
@@ -49,12 +51,24 @@ class Proxy:
 class Experiment:
     """Train the models that are described and do not exist yet, then audit."""
 
-    data: str | SampleDataModule
+    data: str | SampleDataModule | None = None
     """A file of your own, `docvqa:`, `pfl:`, `sroie:` or `mera:` with a path, or a DataModule."""
+    members: str | None = None
+    """In place of `data`: the file that the model was trained on."""
+    non_members: str | None = None
+    """With `members`: a file of like records that it was not trained on."""
+    max_records: int | None = 1000
+    """How many records of each of those two files are audited, at most."""
     model: str | Model | None = None
     """The target. With `train`, the folder that it is written to; by default OUT/target."""
     base: str | LocalModel | None = None
     """The model that the target is fine-tuned from; by default the one that its checkpoint records."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """The precision of the models that are given by name; by default float32."""
+    quantization: Literal["4bit", "8bit"] | None = None
+    """Load them with bitsandbytes, as QLoRA does."""
+    device_map: str | None = None
+    """Spread them over several devices, such as with `auto`."""
     train: Recipe | None = None
     """Fine-tune `base` on the data's members to make the target."""
     canaries: Canaries | None = None
@@ -97,7 +111,11 @@ class Experiment:
     """Check everything and print the plan."""
 
     def __post_init__(self) -> None:
+        given = [value is not None for value in (self.data, self.members, self.non_members)]
         faults = {
+            "give either `data`, or both `members` and `non_members`.": given
+            not in ([True, False, False], [False, True, True]),
+            "`max_records` starts at 1.": self.max_records is not None and self.max_records < 1,
             "`train` needs a `base` to start from.": self.train and not self.base,
             "with `train`, `model` is the folder to write.": self.train and not isinstance(self.model, str | None),
             "`max_questions` and `question_limits` start at 1.": min([self.max_questions, *self.question_limits]) < 1,
@@ -112,7 +130,10 @@ class Experiment:
         """Where the target is written, if it is trained here."""
         return Path(str(self.model or Path(self.out, "target"))) if self.train else None
 
+    def open_store(self) -> Store:
+        return Store(self.store or Path(self.out, "store"))
+
     @property
     def all_studies(self) -> list[Study]:
         detector = SavedDetector(self.detector) if isinstance(self.detector, str) else self.detector
-        return [study for study in (self.rephrase, self.canaries, detector, *self.studies) if study]
+        return [study for study in (FormChoice(), self.rephrase, self.canaries, detector, *self.studies) if study]

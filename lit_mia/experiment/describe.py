@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import fields, is_dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ def _described(value: Any) -> Any:
         return [_described(item) for item in value]
     if isinstance(value, dict):
         return {key: _described(item) for key, item in value.items()}
-    return value if isinstance(value, str | int | float | None) else str(value)
+    if isinstance(value, str | int | float | None | PathLike):
+        return value if not isinstance(value, PathLike) else str(value)
+    return f"<{type(value).__name__}>"
 
 
 def _class_path(kind: type) -> str:
@@ -47,4 +50,10 @@ def _settings(value: Any) -> dict[str, Any]:
         from jsonargparse import ArgumentParser
 
         names = ArgumentParser().add_class_arguments(type(value))
-    return {name: _described(getattr(value, name)) for name in names if hasattr(value, name)}
+    return {name: _setting(name, getattr(value, name)) for name in names if hasattr(value, name)}
+
+
+def _setting(name: str, value: Any) -> Any:
+    """Records in memory are document text."""
+    is_table = name in ("data", "members", "non_members", "path", "train", "eval") and isinstance(value, list | tuple)
+    return "<records in memory>" if is_table else _described(value)

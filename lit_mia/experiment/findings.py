@@ -81,6 +81,7 @@ def _of_data(plan: Plan) -> Findings:
         data=split.name,
         notes=[
             *split.notes,
+            *(training.origin for training in plan.trainings if training.origin),
             *[f"{over} samples have more than {limit} questions; {limit} of each were asked."] * bool(over),
         ],
         paper=plan.experiment.paper,

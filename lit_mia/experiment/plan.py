@@ -30,6 +30,8 @@ class Training:
     """All that they see."""
     recipe: Recipe
     validation: Sequence[Sample] = ()
+    origin: str = ""
+    """Which parts of the recipe were read from the target's files, and which guessed."""
 
     def __str__(self) -> str:
         recipe = self.recipe
@@ -37,7 +39,8 @@ class Training:
         if privacy := recipe.privacy:  # the number of questions has no noise
             work = f"privately at ε = {privacy.epsilon:g} for each {privacy.unit}"
         how = "with LoRA" if recipe.lora else "in full"
-        return f"Train {self.title}, unless stored: {self.base.name} {how}, at most {recipe.epochs} epochs, {work}."
+        line = f"Train {self.title}, unless stored: {self.base.name} {how}, at most {recipe.epochs} epochs, {work}."
+        return f"{line}\n{self.origin}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,18 @@ class Plan:
     def base_requests(self) -> list[Request]:
         for_checks = TokenStatistics() if self.has_tokens else Answers()
         return [(for_checks, self.audit.samples), *self.requests("target", self.quick_controls)]
+
+    def preview(self) -> str:
+        """One record as the target will see it. It is the user's text, so it is printed only in a dry run."""
+        if self.audit.target is None:
+            return ""
+        query = self.audit.samples[0].queries[0]
+        scope = next((attack.tokens for attack in self.selection.attacks if attack.tokens), None) or "assistant"
+        text = "".join(
+            f"⟦{piece}⟧" if is_scored else piece for piece, is_scored in self.audit.target.preview(query, scope)
+        )
+        printable = "".join(sign if sign.isprintable() or sign in "\n\t" else ascii(sign)[1:-1] for sign in text)
+        return f"\nSample {query.id}, as the model will see it. The tokens within ⟦ ⟧ are scored.\n{printable}"
 
     def __str__(self) -> str:
         audit, labels = self.audit, list(self.audit.split.membership.values())

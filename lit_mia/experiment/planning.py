@@ -1,69 +1,44 @@
 """From settings to a plan, or to one error that lists all the faults that can be found without long work."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from lit_mia.catalog import BLIND
-from lit_mia.data.media import with_ocr
-from lit_mia.data.sources import open_data
-from lit_mia.data.splits import Split, duplicates
+from lit_mia.catalog import ATTACKS, BLIND
+from lit_mia.data.splits import duplicates
 from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.policy import read_policy
 from lit_mia.experiment import deployments
 from lit_mia.experiment.config import Experiment
+from lit_mia.experiment.opening import Opened, Problems, as_the_models_read_it, data_module, open_models
 from lit_mia.experiment.plan import Plan, Training, as_attacked
 from lit_mia.experiment.preflight import data_problems, measuring_problems, training_problems
-from lit_mia.experiment.references import FEWEST_SAMPLES, reference_recipe
-from lit_mia.experiment.selection import Capabilities, Selection, name_problems, select
-from lit_mia.models.base import Model
-from lit_mia.models.checkpoints.manifest import MANIFEST
+from lit_mia.experiment.references import FEWEST_SAMPLES, reference_recipe, trained_on
+from lit_mia.experiment.selection import Capabilities, Selection, by_name, name_problems, select
+from lit_mia.models.base import LogProbabilities, Model
 from lit_mia.models.local import LocalModel
-from lit_mia.models.opening import base_of, open_local, open_model
-from lit_mia.store import Store
 from lit_mia.studies.base import Audit
-
-Value = TypeVar("Value")
-
-
-class Problems(list[str]):
-    def attempt(self, step: Callable[[], Value]) -> Value | None:
-        try:
-            return step()
-        except InputError as error:
-            self.extend(error.problems)
-            return None
-
-
-@dataclass(frozen=True)
-class Opened:
-    """The models that the settings name. No weights are loaded."""
-
-    target: Model | None
-    base: LocalModel | None
-    proxy_base: LocalModel | None
-    references: tuple[LocalModel, ...]
-    why_no_base: str
 
 
 def make_plan(experiment: Experiment) -> Plan:
     wanted = [a.strip().lower() if isinstance(a, str) else a for a in experiment.attacks or ["default"]]
     problems = Problems(name_problems(wanted))
     policy = problems.attempt(lambda: read_policy(Path(experiment.policy)) if experiment.policy else None)
-    opened = _open_models(experiment, problems)
-    split = problems.attempt(lambda: _read_data(experiment, opened))
+    split = problems.attempt(lambda: data_module(experiment).split)
+    opened = open_models(experiment, split, problems)
+    split = split and problems.attempt(partial(as_the_models_read_it, split, opened, experiment))
     if split is None or (opened.target is None and wanted != [BLIND]):
         raise InputError(*problems or ["name a `model` to audit, or a `base` and how to `train` it."])
-    store = Store(experiment.store or Path(experiment.out, "store"))
+    store = experiment.open_store()
     samples = [sample.with_at_most(experiment.max_questions) for sample in split.audited]
     audit = Audit(split, samples, opened.target, opened.base, wanted, store, experiment.seed, experiment.max_questions)
+    if audit.target:
+        deployments.restore(audit.target, store)
+        deployments.discover(audit.target, needed=_needs_log_probabilities(audit) and not experiment.answers_only)
     for study in experiment.all_studies:
         audit = problems.attempt(partial(study.plan, audit)) or audit
     plan = Plan(experiment, audit, Selection(), policy=policy)
     if audit.target:
-        deployments.restore(audit.target, store)
         selection = select(audit.attacks, _capabilities(experiment, audit, audit.target, opened))
         audit = replace(audit, attacks=selection.attacks)
         trainings = problems.attempt(lambda: _trainings(experiment, audit, selection, opened)) or ()
@@ -75,35 +50,14 @@ def make_plan(experiment: Experiment) -> Plan:
     return plan
 
 
-def _open_models(experiment: Experiment, problems: Problems) -> Opened:
-    trust = experiment.trust_remote_code
-
-    def local(model: str | LocalModel | None) -> LocalModel | None:
-        return problems.attempt(lambda: open_local(model, trust_remote_code=trust)) if isinstance(model, str) else model
-
-    base, named = local(experiment.base), experiment.model
-    if folder := experiment.target_folder:
-        named = str(folder) if (folder / MANIFEST).exists() else base
-    target = problems.attempt(lambda: open_model(named, trust_remote_code=trust)) if isinstance(named, str) else named
-    why_no_base = "the base model is not known"
-    if isinstance(target, LocalModel) and experiment.base is None:
-        try:
-            base = base_of(target)
-            _ = base and base.fingerprint
-        except InputError as error:
-            base, why_no_base = None, f"the recorded base model cannot be had ({error})"
-    references = tuple(model for model in map(local, experiment.references.models) if model)
-    proxy_base = local(experiment.proxy.base) if experiment.proxy else None
-    return Opened(target, base, proxy_base, references, f"{why_no_base}; name it with `--base`")
-
-
-def _read_data(experiment: Experiment, opened: Opened) -> Split:
-    split = (open_data(experiment.data) if isinstance(experiment.data, str) else experiment.data).split
-    models = [opened.target, opened.base, opened.proxy_base, *opened.references]
-    if any(isinstance(model, LocalModel) and model.needs_ocr for model in models):
-        parts = ("audited", "training", "validation", "spare") if experiment.train else ("audited", "spare")
-        split = replace(split, **{part: with_ocr(getattr(split, part)) for part in parts})  # type: ignore[arg-type]
-    return split
+def _needs_log_probabilities(audit: Audit) -> bool:
+    named = (
+        by_name(item) if isinstance(item, str) else item
+        for item in audit.attacks
+        if not isinstance(item, str) or item in ATTACKS
+    )
+    is_text = any(query.is_plain_text for sample in audit.samples for query in sample.queries)
+    return is_text or any(LogProbabilities in attack.capabilities for attack in named)
 
 
 def _capabilities(experiment: Experiment, audit: Audit, target: Model, opened: Opened) -> Capabilities:
@@ -111,6 +65,7 @@ def _capabilities(experiment: Experiment, audit: Audit, target: Model, opened: O
         audit.split.untrainable: audit.split.untrainable,
         "`references.count` is 0": experiment.references.count == 0,
         opened.why_no_base: audit.base is None,
+        "references cannot be trained with a `device_map`": getattr(audit.base, "device_map", None),
         f"references need {FEWEST_SAMPLES} different documents": len(duplicates(audit.samples)) < FEWEST_SAMPLES,
     }
     references = opened.references or tuple(filter(None, [audit.base]))
@@ -119,6 +74,7 @@ def _capabilities(experiment: Experiment, audit: Audit, target: Model, opened: O
         samples=audit.samples,
         has_proxy=bool(experiment.proxy),
         no_references=None if opened.references else next((why for why, found in obstacles.items() if found), None),
+        trained_on=trained_on(experiment, target, audit.samples),
         same_tokens=isinstance(target, LocalModel) and all(map(target.shares_tokens, references)),
     )
 
@@ -128,9 +84,9 @@ def _trainings(experiment: Experiment, audit: Audit, selection: Selection, opene
     if experiment.train and base:
         trainings.append(Training("target", "the target", base, split.training, experiment.train, split.validation))
     if selection.uses("references") and base and not opened.references:
-        count, recipe = experiment.references.count, reference_recipe(experiment, audit.target)
+        count, (recipe, origin) = experiment.references.count, reference_recipe(experiment, audit.target, audit.samples)
         title = f"{count} references, each on half of the audited data"
-        trainings.append(Training("references", title, base, [*audit.samples] * (count // 2), recipe))
+        trainings.append(Training("references", title, base, [*audit.samples] * (count // 2), recipe, origin=origin))
     if selection.uses("proxy") and experiment.proxy and opened.proxy_base:
         trainings.append(Training("proxy", "the proxy", opened.proxy_base, audit.samples, experiment.proxy.recipe))
     return tuple(trainings)

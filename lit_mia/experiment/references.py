@@ -8,25 +8,56 @@ from lit_mia.experiment.config import Experiment
 from lit_mia.hashing import seed_for
 from lit_mia.models.base import Model
 from lit_mia.models.checkpoints.manifest import read_manifest
+from lit_mia.models.checkpoints.training_record import TrainingRecord, read_training_record
 from lit_mia.models.local import LocalModel
 from lit_mia.runner import Runner
-from lit_mia.sample import Sample
-from lit_mia.training.recipe import Lora, Recipe, recipe_from
+from lit_mia.sample import Sample, Scope
+from lit_mia.training.outside import traced_recipe, trained_scope
+from lit_mia.training.recipe import Recipe, recipe_from
 
 FEWEST_SAMPLES = 4
 
 
-def reference_recipe(experiment: Experiment, target: Model | None) -> Recipe:
-    """References tell most when they were trained as the target was."""
-    if experiment.references.recipe:
-        return experiment.references.recipe
+def trained_on(experiment: Experiment, target: Model | None, samples: Sequence[Sample]) -> Scope | None:
+    """Which tokens of a conversation the target's loss covered, if that is known."""
+    if own := _own_recipe(experiment, target):
+        return own.loss_on or "assistant"
+    if not isinstance(target, LocalModel):
+        return None
+    if getattr(target, "has_encoder", False):
+        return "completion"
+    has_completions = any(q.transcript and q.transcript.completion_turn for sample in samples for q in sample.questions)
+    return trained_scope(read_training_record(target.name), has_completions=has_completions)
+
+
+def _own_recipe(experiment: Experiment, target: Model | None) -> Recipe | None:
     recorded = read_manifest(target.name).get("recipe") if isinstance(target, LocalModel) else None
-    own = experiment.train or (recipe_from(recorded) if recorded else None)
+    return experiment.train or (recipe_from(recorded) if recorded else None)
+
+
+def reference_recipe(experiment: Experiment, target: Model | None, samples: Sequence[Sample]) -> tuple[Recipe, str]:
+    """References tell most when they were trained as the target was. The sentence says how far that is known."""
+    if experiment.references.recipe:
+        return experiment.references.recipe, ""
+    own = _own_recipe(experiment, target)
     if own and not own.privacy:
-        return replace(own, patience=None)
+        return replace(own, patience=None), ""
     if own:
-        return Recipe(lora=own.lora, rate=1e-3 if own.lora else 3e-4, precision=own.precision)
-    return Recipe(lora=Lora()) if isinstance(target, LocalModel) and target.adapter else Recipe()
+        return Recipe(lora=own.lora, rate=1e-3 if own.lora else 3e-4, precision=own.precision, loss_on=own.loss_on), ""
+    recipe, read, guessed = traced_recipe(
+        read_training_record(target.name) if isinstance(target, LocalModel) else TrainingRecord()
+    )
+    if any(question.transcript for sample in samples for question in sample.questions):
+        scope = trained_on(experiment, target, samples)
+        recipe = replace(recipe, loss_on=scope or "all")
+        (read if scope else guessed)["loss_on"] = recipe.loss_on
+        read |= {"max_length": length} if (length := getattr(target, "max_length", None)) else {}
+    parts = [
+        f"{verb}: {', '.join(f'{name} {value}' for name, value in values.items())}."
+        for verb, values in (("Read from the target's files", read), ("Guessed", guessed))
+        if values
+    ]
+    return recipe, " ".join(["The references follow the target's recipe as far as it is known.", *parts])
 
 
 def train_references(

@@ -30,12 +30,13 @@ def run(experiment: Experiment) -> Results | None:
 def carry_out(plan: Plan) -> Results | None:
     experiment = plan.experiment
     is_first = rank_zero_only.rank == 0  # type: ignore[attr-defined]
-    if is_first:
-        print(plan, file=sys.stdout if experiment.dry_run else sys.stderr, flush=True)
     if experiment.dry_run:
+        if is_first:
+            print(plan, plan.preview(), sep="\n")
         return None
     with ExitStack() as stack:
         if is_first:
+            print(plan, file=sys.stderr, flush=True)
             stack.enter_context(_alone_in(plan.out))
         log = stack.enter_context(WandbRun(experiment.wandb, plan.out)) if experiment.wandb else None
         runner = Runner(
@@ -46,7 +47,7 @@ def carry_out(plan: Plan) -> Results | None:
             trainer=experiment.trainer,
             folder=plan.out,
             run_logger=log.logger if log else None,
-            workers=None if isinstance(experiment.data, str) else experiment.data.num_workers,
+            workers=getattr(experiment.data, "num_workers", None),
         )
         findings = investigate(plan, runner)
         if not is_first:

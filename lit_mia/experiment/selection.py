@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from importlib import import_module
 
 from lit_mia.attacks.base import Attack, Role
-from lit_mia.attacks.baselines import ANSWERS
-from lit_mia.catalog import ATTACKS, BLIND, STRONGEST, STRONGEST_FIRST
+from lit_mia.attacks.baselines import ANSWERS, TOKENS
+from lit_mia.catalog import ATTACKS, BLIND, DOCUMENT_FAMILIES, STRONGEST, STRONGEST_FIRST
 from lit_mia.models.base import Access, Model
-from lit_mia.sample import Sample
+from lit_mia.sample import Sample, Scope
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Capabilities:
     has_proxy: bool
     no_references: str | None
     """Why there are none, if so."""
+    trained_on: Scope | None
+    """Which tokens of a conversation the target was trained on, if that is known."""
     same_tokens: bool
     """Whether the references share the target's tokenizer."""
 
@@ -32,6 +34,23 @@ class Capabilities:
         ):
             return "it reads answers, and plain text asks no question"
         return attack.unsuited(self.samples)
+
+    def by_scope(self, attack: Attack) -> list[Attack]:
+        """An attack on tokens for each part of a conversation that may have been trained on, or that may show more."""
+        chats = [
+            sample
+            for sample in self.samples
+            if (own := sample.questions[0].transcript) and (own.turns or sample.questions[0].text)
+        ]
+        if attack.tokens or not chats or not any(need.signal == TOKENS.signal for need in attack.needs()):
+            return [attack]
+        if attack.access == Access.TEXT:  # it compares the references with one answer
+            return [replace(attack, tokens="completion")]
+        # A trainer's loss on all tokens covers the placeholders of media too, which say nothing of membership.
+        both = self.trained_on is None or (self.trained_on == "all" and any(sample.media for sample in chats))
+        if not both:
+            return [replace(attack, tokens=self.trained_on)]
+        return [replace(attack, tokens="assistant"), replace(attack, tokens="all", name=f"{attack.name}_all")]
 
     def obstacle(self, attack: Attack) -> str | None:
         roles = {need.role for need in attack.needs()}
@@ -99,11 +118,16 @@ def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
         for name, count in names.items()
         if count > 1 or name in (BLIND, "id", "member")
     ]
-    attacks, skipped = [], {}
+    attacks: list[Attack] = []
+    skipped = {}
     for wished in [*defaults, *asked]:
         attack = wished.fitted(has_proxy=at_hand.has_proxy, has_references=not at_hand.no_references)
-        if (reason := at_hand.obstacle(attack)) is None:
-            attacks.append(attack)
+        reason = at_hand.obstacle(attack)
+        is_too_slow = attack.name not in names and ATTACKS[attack.name].slow and not at_hand.has_proxy
+        if reason is None and is_too_slow and at_hand.target.family not in DOCUMENT_FAMILIES:
+            reason = f"it is slow on this kind of model; `--attacks default,{attack.name}` runs it"
+        if reason is None:
+            attacks += at_hand.by_scope(attack)
         elif attack.name in names:
             problems.append(f"attack {attack.name} cannot run: {reason}.")
         elif at_hand.unsuited(attack) is None:

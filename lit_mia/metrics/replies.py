@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz.fuzz import partial_ratio_alignment, ratio
@@ -10,6 +11,7 @@ from lit_mia.metrics.text import is_right, normalise
 from lit_mia.sample import Query
 
 EMPTY, REFUSED, FILTERED, CUT_OFF, LISTED = "empty", "refused", "filtered", "cut off", "a list of candidates"
+REJECTED = "rejected by the server"
 
 LONG_ANSWER = 12
 """From this many characters, an answer may be found with small errors."""
@@ -29,9 +31,10 @@ _REFUSAL = re.compile(
 )
 _LETTER = r"[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"  # of a script that puts spaces between words
 _BEFORE, _AFTER = rf"(?<!{_LETTER})(?<!\d[.,])", rf"(?!{_LETTER})(?![.,]\d)"
+_IS_LETTER, _STARTS, _ENDS = (re.compile(pattern).match for pattern in (_LETTER, _BEFORE, _AFTER))
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
 _SEPARATOR = re.compile(r"[;|\n]|,(?!\d)|\bor\b")
-_BETWEEN_CANDIDATES = re.compile(r"\W*(?:(?:or|and|maybe|perhaps)\W+)*")
+_BETWEEN_CANDIDATES = re.compile(r"[^\w:?!]*(?:(?:or|and|maybe|perhaps)\W+)*")
 
 
 class Reply(NamedTuple):
@@ -46,6 +49,7 @@ def without_reasoning(text: str) -> str:
     return _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0].strip()
 
 
+@lru_cache(maxsize=1 << 14)  # every attack on answers reads the same replies
 def read_reply(text: str, query: Query, cause: str | None = None) -> Reply:
     """`cause` is what the back end said of the reply, such as that it was cut off.
 
@@ -74,7 +78,7 @@ def _find(answer: str, text: str, query: Query, refused: bool) -> Reply | None:
         reply = reply.replace(prompt, " ").strip()  # an echoed question may name the answer
     if not wanted or (refused and len(wanted) < 4):
         return None
-    if match := re.search(_bounded(wanted), reply):
+    if match := _occurrence(wanted, reply):
         return Reply("", LISTED) if _is_one_of_many(match, reply, query) else Reply(answer)
     if len(wanted) >= 4 and reply.startswith(wanted) and len(reply) >= 2 * len(wanted):
         return Reply(answer)  # it ran on without a break
@@ -102,9 +106,14 @@ def _plain(text: str) -> str:
     return "\n".join(filter(None, (" ".join(line.split()) for line in re.sub(r"\*\*|`", "", text).splitlines())))
 
 
-def _bounded(answer: str) -> str:
-    pattern = r"\s+".join(map(re.escape, answer.split()))
-    return _BEFORE * bool(re.match(_LETTER, answer[0])) + pattern + _AFTER * bool(re.match(_LETTER, answer[-1]))
+def _occurrence(answer: str, reply: str) -> re.Match[str] | None:
+    """The first that is not part of a longer word or number."""
+    words = answer.split()
+    for match in re.finditer(r"\s+".join(map(re.escape, words)), reply) if words[0] in reply else ():
+        starts_apart = not _IS_LETTER(answer[0]) or _STARTS(reply, match.start())
+        if starts_apart and (not _IS_LETTER(answer[-1]) or _ENDS(reply, match.end())):
+            return match
+    return None
 
 
 def _is_one_of_many(match: re.Match[str], reply: str, query: Query) -> bool:
@@ -113,7 +122,7 @@ def _is_one_of_many(match: re.Match[str], reply: str, query: Query) -> bool:
     if not before and not re.match(r" ?(?:[,;|/]|or\b)", after):
         return False  # it gave the answer first, and then ran on
     options = {"yes", "no"} if answer in ("yes", "no") else set(map(_plain, query.options))
-    if any(option not in answer and re.search(_bounded(option), reply) for option in options - {""}) and before:
+    if any(option not in answer and _occurrence(option, reply) for option in options - {""}) and before:
         return True
     alike = [other for other in re.finditer(_shape(answer), reply) if other[0] != answer]
     earlier, later = ([other for other in alike if (other.start() < match.start()) == side] for side in (True, False))
@@ -129,7 +138,7 @@ def _shape(answer: str) -> str:
     parts = re.findall(r"(\d+)|([^\W\d_]+)|(.)", answer, re.DOTALL)
     if len(answer.split()) == 1 and re.fullmatch(r"(?=.*\d)(?=.*[^\W\d])\w+", answer):
         return rf"{_BEFORE}\w{{{len(answer)}}}{_AFTER}"
-    letters = r"[^\W\d_]" + (f"{{{len(answer)}}}" if len(parts) == 1 else "+")
+    letters = rf"(?:(?!\d){_LETTER})" + (f"{{{len(answer)}}}" if len(parts) == 1 else "+")
     return (
         _BEFORE
         + "".join(r"\d+" if digits else letters if word else re.escape(other) for digits, word, other in parts)

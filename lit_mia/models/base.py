@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from lit_mia.errors import InputError
-from lit_mia.sample import Query
+from lit_mia.sample import Query, Scope, in_scope
 
 if TYPE_CHECKING:
+    import numpy as np
     import torch
 
 Capability = TypeVar("Capability", bound="Model")
@@ -75,6 +76,17 @@ class Model(ABC):
         """All reasons why this model cannot take these queries, found without loading its weights."""
         return []
 
+    def verify(self, queries: Sequence[Query]) -> None:  # noqa: B027
+        """Before these queries are measured, withdraw any capability that does not hold for them."""
+
+    def preview(self, query: Query, scope: Scope) -> list[tuple[str, bool]]:
+        """The text that the model will see, in pieces that are scored or not."""
+        return [
+            (f"{query.transcript.history}\n" if query.transcript else "", False),
+            (query.prompt, False),
+            (query.answer, True),
+        ]
+
     def to(self, device: "torch.device") -> None:  # noqa: B027
         """Run on this device from now on."""
 
@@ -117,6 +129,15 @@ class LogProbabilities(Model):
         """Each query with `log_p` by token and, if that is known, whether each token is the `top` one."""
 
 
+class ScoredRecord(NamedTuple):
+    """A training record's tokens from the second on, and for each its logits, its role and whether it is completion."""
+
+    tokens: list[int]
+    logits: "torch.Tensor"
+    roles: "np.ndarray"
+    in_completion: "np.ndarray"
+
+
 class Logits(LogProbabilities):
     """It gives the whole next-token distribution along a given answer."""
 
@@ -136,6 +157,10 @@ class Logits(LogProbabilities):
             log_p = logits.detach().log_softmax(-1)[range(len(tokens)), tokens]
             yield query, {"log_p": log_p.cpu().numpy(), "top": logits.argmax(-1).cpu().numpy() == tokens}
 
+    def records(self, queries: Sequence[Query]) -> Iterator[ScoredRecord]:
+        """For queries with a transcript: one pass over each whole record, as a trainer makes it."""
+        raise InputError(f"{self.name} cannot read conversations. Give the data as questions and answers.")
+
     def has_unknown(self, tokens: Sequence[int]) -> bool:
         """Whether the tokens stand for some text that the tokenizer cannot spell."""
         return False
@@ -154,6 +179,22 @@ class Gradients(Logits):
     @abstractmethod
     def network(self) -> "torch.nn.Module":
         """With `requires_grad` on the weights that full fine-tuning trains."""
+
+    def training_losses(self, queries: Sequence[Query], scope: Scope) -> "torch.Tensor":
+        """As `losses`, but a record's covers all its tokens in `scope`."""
+        import torch
+        import torch.nn.functional as F
+
+        records = [query for query in queries if query.transcript]
+        if not records:
+            return self.losses(queries)
+        by_query = {}
+        for query, (tokens, logits, *masks) in zip(records, self.records(records), strict=True):
+            labels = torch.tensor(tokens).masked_fill(~torch.tensor(in_scope(scope, *masks)), -100)
+            by_query[query] = F.cross_entropy(logits, labels.to(logits.device))
+        if others := [query for query in queries if not query.transcript]:
+            by_query.update(zip(others, self.losses(others), strict=True))
+        return torch.stack([by_query[query] for query in queries])
 
     def losses(self, queries: Sequence[Query]) -> "torch.Tensor":
         """Each query's own mean cross-entropy."""

@@ -48,4 +48,8 @@ class EncoderDecoder(SplitForward):
             f"sample {query.id}: {self.family} reads page images and nothing else. Give it an `image`."
             for query in queries
             if {media.kind for media in query.media} != {"image"}
+        ] + [
+            f"sample {query.id}: {self.family} reads no conversations. Give it a `question` and an `answer`."
+            for query in queries
+            if query.transcript
         ]

@@ -46,9 +46,9 @@ def _as_array(value: Tensor) -> np.ndarray:
     return (value.float() if value.dtype == torch.bfloat16 else value).cpu().numpy()
 
 
-def weights_digest(module: torch.nn.Module) -> str:
-    """A digest of a module's weights, for `media_encoder_fingerprint`."""
+def weights_digest(weights: torch.nn.Module | dict[str, Tensor]) -> str:
+    """A digest of a module's weights, or of a state dict."""
     hasher = xxhash.xxh3_128()
-    for weight in module.state_dict().values():
+    for weight in (weights if isinstance(weights, dict) else weights.state_dict()).values():
         hasher.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
     return hasher.hexdigest()

@@ -1,8 +1,8 @@
 """Checkpoints that run on this machine, and can be trained."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from lit_mia.errors import InputError
+from lit_mia.extras import import_bitsandbytes_offline
 from lit_mia.hashing import digest
 from lit_mia.metrics.replies import CUT_OFF
 from lit_mia.models.base import Access, FailedReply, Generation, Gradients
 from lit_mia.models.checkpoints import adapters, folders
 from lit_mia.models.feature_cache import FeatureCache
 from lit_mia.models.tensors import Tokens
-from lit_mia.sample import Query
+from lit_mia.sample import Query, Scope
 
 
 def optional(default: Any) -> Any:
@@ -124,6 +125,19 @@ class LocalModel(Generation, Gradients):
         """The checkpoints that it is built from."""
         return [self.path]
 
+    def weight_sources(self) -> list[str]:
+        """Those of them that count as a whole."""
+        return self.sources()
+
+    @property
+    def is_quantized(self) -> bool:
+        return False
+
+    @property
+    def places_itself(self) -> bool:
+        """Whether loading decides its weights' devices and types, so that they cannot be moved."""
+        return False
+
     def effective_settings(self) -> dict[str, Any]:
         """The settings that decide its measurements, with those left open filled in."""
         return self.settings
@@ -161,7 +175,7 @@ class LocalModel(Generation, Gradients):
 
     @cached_property
     def fingerprint(self) -> str:
-        sources = [*self.sources(), *filter(None, [self.adapter])]
+        sources = [*self.weight_sources(), *filter(None, [self.adapter])]
         settings = {name: value for name, value in self.effective_settings().items() if value not in sources}
         del settings["trust_remote_code"]
         settings["dtype"] = self.precision
@@ -171,12 +185,28 @@ class LocalModel(Generation, Gradients):
 
     @cached_property
     def network(self) -> nn.Module:  # type: ignore[override]
+        if self.adapter or self.is_quantized:
+            import_bitsandbytes_offline()
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-            network = self._in_own_precision(self.load())
+            network = self.load() if self.places_itself else self._in_own_precision(self.load())
             if self.adapter:
                 # Half precision would round most of a small change away, so there the adapter stays apart.
-                network = adapters.adapted(network, self.adapter, merge=not self.is_half_precision)
-            return network.to(self.device).eval()
+                network = adapters.adapted(
+                    network, self.adapter, merge=not (self.is_half_precision or self.places_itself)
+                )
+            return (network if self.places_itself else network.to(self.device)).eval()
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Without dropout for a moment, and with no effect on the random numbers of training."""
+        training = [module for module in self.network.modules() if module.training]
+        self.network.eval()
+        try:
+            with torch.random.fork_rng(devices=[]):
+                yield
+        finally:
+            for module in training:
+                module.training = True
 
     def _in_own_precision(self, network: nn.Module) -> nn.Module:
         dtype = getattr(torch, self.dtype)
@@ -187,8 +217,10 @@ class LocalModel(Generation, Gradients):
         return network
 
     def to(self, device: torch.device) -> None:
+        if self.places_itself and device != self.device:
+            self.release()
         self.device = device
-        if "network" in vars(self):
+        if "network" in vars(self) and not self.places_itself:
             self.network.to(device)
 
     def release(self) -> None:
@@ -216,23 +248,22 @@ class LocalModel(Generation, Gradients):
             layer, prefix = layer.get_submodule("base_layer"), f"{prefix}.base_layer"
         return dict(layer.named_parameters(prefix, recurse=False))
 
-    def finite(self, queries: Sequence[Query], logits: Iterator[Tensor]) -> Iterator[Tensor]:
+    def finite(self, query: Query, logits: Tensor) -> Tensor:
         """The logits, or an error: a model that overflows would otherwise pass for one that remembers nothing."""
-        for query, own in zip(queries, logits, strict=True):
-            if not own.amax(-1).isfinite().all():
-                remedy = (
-                    "Set the model's `dtype` to float32 or bfloat16"
-                    if self.dtype == "float16"
-                    else "Some of its weights may be NaN; restore the checkpoint"
-                )
-                raise InputError(
-                    f"{self.name}: its logits for sample {query.id} are not finite in {self.dtype}. {remedy}."
-                )
-            yield own
+        if logits.amax(-1).isfinite().all():
+            return logits
+        overflows = self.dtype == "float16"
+        remedy = (
+            "Set `dtype` to float32 or bfloat16" if overflows else "Some weights may be NaN; restore the checkpoint"
+        )
+        raise InputError(f"{self.name}: its logits for sample {query.id} are not finite in {self.dtype}. {remedy}.")
 
     def shares_tokens(self, other: "LocalModel") -> bool:
         """Whether both split an answer into the same tokens, as a model and its base do."""
         return self.family == other.family and len({folders.vocabulary_size(m.path) for m in (self, other)}) == 1
+
+    def preview(self, query: Query, scope: Scope) -> list[tuple[str, bool]]:
+        return [(query.prompt, False), (self.tokenizer.decode(self.scored_tokens(query)), True)]
 
     def has_unknown(self, tokens: Tokens) -> bool:
         return self.tokenizer.unk_token_id in set(tokens) - self.stop_tokens

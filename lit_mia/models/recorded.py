@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lit_mia.data.formats.rows import Row, column_name, faults_at, json_rows
+from lit_mia.data.formats.rows import Row, faults_at, json_rows
+from lit_mia.data.formats.tables import column_name
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import digest, file_digest
 from lit_mia.models.base import Generation

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,8 +41,6 @@ class SplitForward(LocalModel):
     """A family supplies three stages: encode the media, encode the prompt, and run the decoder."""
 
     noun = "a forward pass in stages"
-    frozen_media_encoder: ClassVar[bool] = False
-    """Whether `encode_media` uses frozen weights only, so that its results can be kept."""
 
     @abstractmethod
     def answer_tokens(self, answer: str) -> list[int]:
@@ -67,6 +65,11 @@ class SplitForward(LocalModel):
         """An empty transformers cache that can be cropped to any length."""
 
     # What a family may change
+
+    @property
+    def frozen_media_encoder(self) -> bool:
+        """Whether `encode_media` uses frozen weights only, so that its results can be kept."""
+        return False
 
     def encode_media_batch(self, queries: Sequence[Query], pixels: Sequence[Tensor]) -> list[MediaFeatures]:
         """`encode_media` for IG, where each query has pixels of its own."""
@@ -103,7 +106,7 @@ class SplitForward(LocalModel):
         return bool(query.media) and not self.feature_cache.holds(query)
 
     def open_feature_cache(self) -> None:
-        if self.frozen_media_encoder and self.feature_cache.store and not self.feature_cache.name:
+        if self.feature_cache.store and self.frozen_media_encoder and not self.feature_cache.name:
             self.feature_cache.name = "features-" + digest(self.media_encoder_fingerprint(), self.precision)
 
     def media_features(self, queries: Sequence[Query]) -> list[MediaFeatures]:
@@ -111,7 +114,7 @@ class SplitForward(LocalModel):
         features: dict[Hashable, MediaFeatures] = {}
         for query in queries:
             if (key := self.media_key(query)) not in features:
-                frozen = self.frozen_media_encoder and query.media
+                frozen = query.media and self.frozen_media_encoder
                 features[key] = self._kept_features(query) if frozen else self.encode_media(query)
         return [features[self.media_key(query)] for query in queries]
 
@@ -166,7 +169,7 @@ class SplitForward(LocalModel):
         self, queries: Sequence[Query], contexts: Sequence[Context], states: Sequence[Tensor]
     ) -> list[str]:
         """From the states along each true answer. An answer that the model agrees with costs nothing more."""
-        pairs = zip(queries, self.finite(queries, self.logits_of(states)), strict=True)
+        pairs = zip(queries, map(self.finite, queries, self.logits_of(states)), strict=True)
         prefixes = [greedy.certain_prefix(self.scored_tokens(q), self.top_tokens(own).tolist()) for q, own in pairs]
         return [self.reply(tokens) for tokens in self.finish(contexts, prefixes)]
 

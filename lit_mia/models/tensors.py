@@ -5,7 +5,7 @@ from contextvars import ContextVar
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 Tokens = Sequence[int]
@@ -58,3 +58,11 @@ def by_length(run: Callable[[Tensor, Tensor | None], Tensor], rows: Sequence[Ten
             BATCH_ROWS.reset(earlier)
         results |= {index: output[: len(rows[index])] for index, output in zip(group, outputs, strict=True)}
     return [results[index] for index in range(len(rows))]
+
+
+def linear_shape(layer: nn.Module) -> tuple[int, int] | None:
+    """The inputs and outputs of a linear layer."""
+    layer = getattr(layer, "base_layer", layer)
+    if isinstance(layer, nn.Linear):
+        return layer.in_features, layer.out_features
+    return (layer.nx, layer.nf) if type(layer).__name__ == "Conv1D" else None  # type: ignore[return-value]

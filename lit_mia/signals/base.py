@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, settings_digest
 from lit_mia.models.base import Access, Model
-from lit_mia.sample import Query
+from lit_mia.sample import Query, Scope
 from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Measurement, Store
 
@@ -50,6 +50,10 @@ class Signal(ABC):
         """What these settings would have measured, if the stored measurement tells it."""
         return stored
 
+    def scoped(self, measurement: Measurement, scope: Scope) -> Measurement:
+        """The part of a record's measurement that is about these tokens."""
+        return measurement
+
     def covering(self, other: Self) -> Self:
         """One signal whose measurements serve both this and another with the same key."""
         return self
@@ -63,7 +67,11 @@ class Signal(ABC):
 
     def query_key(self, query: Query) -> str:
         # Under the bare digest, a store may hold losses of plain text that include an end token.
-        return f"{query.digest}-open" if query.is_plain_text and self.access >= Access.LOGITS else query.digest
+        return (
+            f"{query.digest}-open"
+            if query.is_plain_text and not query.transcript and self.access >= Access.LOGITS
+            else query.digest
+        )
 
 
 class Cache:

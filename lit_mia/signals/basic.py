@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lit_mia.models.base import FailedReply, Generation, Gradients, Logits, LogProbabilities
 from lit_mia.models.tensors import at_least_single
-from lit_mia.sample import Query
+from lit_mia.sample import Query, Scope, in_scope
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Measurement
@@ -34,7 +34,8 @@ class TokenStatistics(Signal):
     """For each token of the true answer, what `token_statistics` gives.
 
     Also whether the answer is `unspellable` for the tokenizer, and whether the input was `cut`. A model
-    without logits gives `log_p`, `log_rest` and `top` only.
+    without logits gives `log_p`, `log_rest` and `top` only. A training record is measured whole, with each
+    token's `role` and whether it is `in_completion`.
     """
 
     capability = LogProbabilities
@@ -45,10 +46,22 @@ class TokenStatistics(Signal):
                 yield query, _completed(given)
             return
         model = batch.model.using(Logits)
-        for query, logits in zip(queries, batch.logits(queries), strict=True):
-            tokens = model.scored_tokens(query)
+
+        def measured(query: Query, tokens: list[int], logits: Tensor) -> Measurement:
             statistics = token_statistics(logits, torch.tensor(tokens, device=logits.device))
-            yield query, statistics | {"unspellable": model.has_unknown(tokens), "cut": model.cuts(query)}
+            return statistics | {"unspellable": model.has_unknown(tokens), "cut": model.cuts(query)}
+
+        records, questions = ([q for q in queries if bool(q.transcript) is has] for has in (True, False))
+        for query, (tokens, logits, roles, in_completion) in zip(records, batch.records(records), strict=True):
+            yield query, measured(query, tokens, logits) | {"role": roles, "in_completion": in_completion}
+        for query, logits in zip(questions, batch.logits(questions) if questions else (), strict=True):
+            yield query, measured(query, model.scored_tokens(query), logits)
+
+    def scoped(self, measurement: Measurement, scope: Scope) -> Measurement:
+        if "role" not in measurement:
+            return measurement
+        chosen = in_scope(scope, measurement["role"], measurement["in_completion"])
+        return {name: column[chosen] if np.ndim(column) else column for name, column in measurement.items()}
 
 
 def _completed(given: Mapping[str, Any]) -> Measurement:

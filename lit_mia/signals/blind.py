@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lit_mia.data.media import load_audio, load_image, load_video
-from lit_mia.sample import Media, Sample
+from lit_mia.sample import Media, Question, Sample
 from lit_mia.store import Measurement, Store
 
 CACHE = "blind-features-1"
@@ -20,8 +20,12 @@ VIDEO_FRAMES = 4
 
 
 def text_of(sample: Sample) -> str:
-    asked = [part for question in sample.questions for part in (question.text, *question.answers)]
+    asked = [part for question in sample.questions for part in (_prompt(question), *question.answers)]
     return " ".join([*asked, *(word for page in sample.ocr for word in page.words)])[:TEXT_CHARACTERS]
+
+
+def _prompt(question: Question) -> str:
+    return f"{question.transcript.history}\n{question.text}" if question.transcript else question.text
 
 
 def lengths_of(sample: Sample) -> list[float]:
@@ -29,7 +33,7 @@ def lengths_of(sample: Sample) -> list[float]:
     asked = sample.questions
     counts = [len(asked), len(sample.media), sum(len(page.words) for page in sample.ocr)]
     means: list[Any] = [np.mean([len(q.answers) for q in asked]), np.mean([len(q.options) for q in asked])]
-    for texts in ([question.text for question in asked], [question.answers[0] for question in asked]):
+    for texts in (list(map(_prompt, asked)), [question.answers[0] for question in asked]):
         joined = "".join(texts)[:TEXT_CHARACTERS]
         means += [np.mean([len(text) for text in texts]), np.mean([len(text.split()) for text in texts])]
         means += [

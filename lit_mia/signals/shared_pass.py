@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from lit_mia.models.base import Generation, Gradients, Logits, Model
+from lit_mia.models.base import Generation, Gradients, Logits, Model, ScoredRecord
 from lit_mia.models.local import LocalModel
 from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import answer_losses, at_least_single
@@ -48,7 +48,15 @@ class SharedPass:
             logits = model.logits_of(self._answer_states(model, queries))
         else:
             logits = self.model.using(Logits).logits(queries)
-        yield from self.model.using(LocalModel).finite(queries, logits) if self.model.offers(LocalModel) else logits
+        yield from map(self._finite, queries, logits)
+
+    @torch.no_grad()
+    def records(self, queries: Sequence[Query]) -> Iterator[ScoredRecord]:
+        for query, record in zip(queries, self.model.using(Logits).records(queries) if queries else (), strict=True):
+            yield record._replace(logits=self._finite(query, record.logits))
+
+    def _finite(self, query: Query, logits: Tensor) -> Tensor:
+        return self.model.using(LocalModel).finite(query, logits) if self.model.offers(LocalModel) else logits
 
     @torch.no_grad()
     def answers(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:

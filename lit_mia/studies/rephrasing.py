@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from lit_mia.data.formats.rows import column_name, faults_at, read_rows
+from lit_mia.data.formats.rows import faults_at, read_rows
+from lit_mia.data.formats.tables import column_name
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import digest
 from lit_mia.models.checkpoints import folders

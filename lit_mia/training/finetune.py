@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from lit_mia.data.batches import Batch, Collate, sample_loader, usual_workers
 from lit_mia.errors import InputError, refuse
+from lit_mia.extras import import_bitsandbytes_offline
 from lit_mia.hashing import seed_for
 from lit_mia.metrics.anls import ANLS
 from lit_mia.models.checkpoints.manifest import write_manifest
@@ -25,7 +26,7 @@ from lit_mia.sample import Query, Sample
 from lit_mia.store import written_whole
 from lit_mia.training import optimisers
 from lit_mia.training.prefetch import Prefetch
-from lit_mia.training.recipe import Recipe, recipe_from
+from lit_mia.training.recipe import Recipe, recipe_fields, recipe_from
 
 
 class FineTune(LightningModule):
@@ -61,6 +62,7 @@ class FineTune(LightningModule):
         faults = {
             "LoRA cannot go on top of an adapter. Merge it first, or train in full": recipe.lora and base.adapter,
             "float16 weights cannot be trained. Set `dtype` to float32 or bfloat16": base.dtype == "float16",
+            "quantised weights cannot be trained. Use `lora`": base.is_quantized and not recipe.lora,
             "this module gives no privacy guarantee. Use PrivateFineTune": recipe.privacy and not cls.is_private,
         }
         return [f"training {base.name}: {fault}." for fault, found in faults.items() if found]
@@ -69,13 +71,17 @@ class FineTune(LightningModule):
         # Half precision would round most steps away, so weights that are trained are kept in float32.
         in_full = self.base.is_half_precision and not self.recipe.lora
         model = replace(self.base, dtype="float32" if in_full else self.base.dtype)
+        model.device = self.base.device
         model.feature_cache.store = self.base.feature_cache.store
         if (lora := self.recipe.lora) is None:
             return model, model.network
+        import_bitsandbytes_offline()
         from peft import LoraConfig, get_peft_model
 
         targets = lora.targets or model.lora_targets
-        config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets)
+        config = LoraConfig(
+            r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets, **lora.options or {}
+        )
         network = model.network
         torch.manual_seed(self.recipe.seed)
         try:
@@ -84,6 +90,7 @@ class FineTune(LightningModule):
             raise InputError(f"training {model.name}: `lora.targets` does not fit it ({error}).") from error
 
     def loader(self, samples: Sequence[Sample], batch_size: int, seed: int | None, workers: int | None) -> Any:
+        refuse(self.model.problems([query for sample in samples[:1] for query in sample.queries]))
         if seed is not None:
             self._batch_size = batch_size
         return sample_loader(samples, batch_size, seed, *self._prefetching(samples, workers))
@@ -114,7 +121,9 @@ class FineTune(LightningModule):
 
     def document_losses(self, samples: Batch) -> Tensor:
         """For each document, the mean loss of its questions."""
-        losses = self.model.losses([query for sample in samples for query in sample.queries])
+        losses = self.model.training_losses(
+            [query for sample in samples for query in sample.queries], self.recipe.loss_on or "assistant"
+        )
         return torch.stack([own.mean() for own in losses.split([len(sample.queries) for sample in samples])])
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -190,7 +199,7 @@ class FineTune(LightningModule):
     def write_records(self, folder: Path) -> None:
         base = self.base
         write_manifest(
-            folder, base.family, base.settings, [*base.sources(), base.adapter], asdict(self.followed_recipe())
+            folder, base.family, base.settings, [*base.sources(), base.adapter], recipe_fields(self.followed_recipe())
         )
 
     def followed_recipe(self) -> Recipe:

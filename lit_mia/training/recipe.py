@@ -1,9 +1,10 @@
 """How a model is trained, and on what hardware."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from lit_mia.errors import refuse
+from lit_mia.sample import Scope
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Lora:
     dropout: float = 0.05
     targets: str | None = None
     """A pattern for the names of the adapted layers; by default the query and value projections."""
+    options: dict[str, Any] | None = None
+    """Further arguments of peft's LoraConfig, such as `use_rslora` and `modules_to_save`."""
 
 
 @dataclass
@@ -68,6 +71,8 @@ class Recipe:
     """Stop once an epoch's mean training loss is under this."""
     precision: Literal["32-true", "bf16-mixed"] = "32-true"
     seed: int = 0
+    loss_on: Scope | None = None
+    """Which tokens of a conversation the loss covers; by default the assistant's."""
 
     def __post_init__(self) -> None:
         faults = {
@@ -77,6 +82,11 @@ class Recipe:
             "`warmup` is a share of the steps, from 0 to 1": not 0 <= self.warmup <= 1,
         }
         refuse(f"training settings: {fault}." for fault, found in faults.items() if found)
+
+
+def recipe_fields(recipe: Recipe) -> dict[str, Any]:
+    """For keys and manifests. Settings that only some recipes have are left out while they are unset."""
+    return asdict(recipe, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in ("options", "loss_on")})
 
 
 def recipe_from(recipe: Recipe | dict[str, Any]) -> Recipe:

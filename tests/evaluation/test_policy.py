@@ -18,7 +18,7 @@ def test_numbers_are_read_as_people_write_them(tmp_path):
 
 def test_all_faults_are_listed_at_once(tmp_path):
     path = tmp_path / "policy.yaml"
-    path.write_text("max_acu: 0.6\nmax_auc: 60\nmax_balanced_accuracy: 5%\nmax_tpr_at_fpr: {0.02: nan}")
+    path.write_text("max_acu: 0.6\nmax_auc: 60\nmax_balanced_accuracy: 5%\nmax_tpr_at_fpr: {0.02: .nan}")
     with pytest.raises(InputError) as error:
         read_policy(path)
     assert len(error.value.problems) == 5

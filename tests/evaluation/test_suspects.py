@@ -48,7 +48,10 @@ def test_tied_scores_accuse_nobody():
 
 @pytest.mark.parametrize("members", [0, 100])
 def test_four_suspects_leave_the_share_of_members_wide_open(members):
-    labels, values = [None] * 4 + [False] * 99 + [True] * members, [-4, 3, 20, 40, *range(99), *range(99, 99 + members)]
+    labels, values = (
+        [None] * 4 + [False] * 99 + [True] * members,
+        [14, 23, 30, 40, *range(99), *range(99, 99 + members)],
+    )
     suspects = assess_suspects(findings_of(labels, {"a": values}, controls={"a": Scores(np.zeros(len(labels)))}))
     assert suspects["estimated_share_interval"][0] == 0
     assert suspects["estimated_share_interval"][1] > 0.15

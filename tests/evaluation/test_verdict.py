@@ -63,7 +63,7 @@ def test_a_score_that_is_not_finite_rules_out_a_pass():
 
 
 def test_copies_on_one_side_count_once():
-    values = separated(LABELS[::30], 0.3).repeat(30)
+    values = np.array([*np.arange(10) + 1.5, *range(10)]).repeat(30)
     assert verdict({"a": values})["status"] == "leak"
     assert verdict({"a": values}, copy_groups=np.arange(600) // 30)["status"] == "inconclusive"
 

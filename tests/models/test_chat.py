@@ -245,7 +245,7 @@ def test_a_template_that_finds_audio_by_its_key_gets_it(tiny, tmp_path):
     model, query = tiny("qwen2_audio"), Query("a", "Which?", ("b",), (write_media(tmp_path, "audio", 0),))
     older = Chat(model.path)
     older.dialogue.processor.chat_template = model.dialogue.processor.chat_template.replace(
-        "p['type'] == 'audio'", "'audio' in p"
+        "content['type'] == 'audio'", "false"
     )
-    assert "'audio' in p" in older.dialogue.processor.chat_template
+    assert "'audio' in content" in older.dialogue.processor.chat_template
     torch.testing.assert_close(older.losses([query]), model.losses([query]))

@@ -211,5 +211,6 @@ def test_a_donut_like_the_released_one_is_read_as_it_was_trained(tmp_path, queri
     assert model.answer_tokens("Yes")[0] == model.tokenizer.convert_tokens_to_ids("<yes/>")
     assert not as_the_authors.image_processor.do_align_long_axis
     unknown = torch.eye(len(model.tokenizer))[model.tokenizer.unk_token_id]
+    before = model.answer(queries)
     model.layer("head").register_forward_hook(lambda *given: given[2] + 1e3 * unknown)
-    assert all(model.answer(queries))
+    assert model.answer(queries) == before

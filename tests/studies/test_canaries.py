@@ -56,5 +56,5 @@ def test_settings_that_cannot_be_audited_are_refused_before_training(audit):
         Canaries(count=10, guesses=11)
     with pytest.raises(InputError, match="need `train`"):
         audit(canaries=Canaries())
-    with pytest.raises(InputError, match=r"(?s)only 2 documents.*FSDP"):
+    with pytest.raises(InputError, match=r"(?s)FSDP.*only 2 documents"):
         audit(train=Recipe(batch_size=3, privacy=Privacy(8)), hardware=Hardware(strategy="fsdp"), dry_run=True)

@@ -74,7 +74,7 @@ def test_fsdp_trains_the_same_model_as_ddp(train, invoices, monkeypatch, changes
             return FullyShardedDataParallel(model, device_id=torch.device("cpu"), **self.kwargs)
 
     def trained(name, strategy):
-        monkeypatch.setattr(fit, "_strategy", lambda _: strategy)
+        monkeypatch.setattr("lit_mia.training.trainer._strategy", lambda _: strategy)
         try:
             with patch.dict(os.environ):
                 return train(replace(RECIPE, **changes), name)

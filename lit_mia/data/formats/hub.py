@@ -31,7 +31,7 @@ def hub_splits(source: str, config: str | None, **options: Any) -> dict[str, Row
             f"{source}: `datasets` cannot load it ({error}); check the id, the config and your access, or give a path"
         ) from error
     splits = loaded if isinstance(loaded, dict) else {"train": loaded}
-    return {str(name): _rows(split, f"{source}, {name}") for name, split in splits.items()}
+    return {str(name): dataset_rows(split, f"{source}, {name}") for name, split in splits.items()}
 
 
 def chosen(splits: dict[str, Rows], name: str, source: str) -> Rows:
@@ -40,7 +40,7 @@ def chosen(splits: dict[str, Rows], name: str, source: str) -> Rows:
     return splits[name]
 
 
-def _rows(split: Any, place: str) -> Rows:
+def dataset_rows(split: Any, place: str) -> Rows:
     # As Arrow, cells are not decoded, which for audio and video would need a further library.
     rows: Iterator[Any] = (row for batch in split.with_format("arrow").iter(64) for row in batch.to_pylist())
     for number, row in enumerate(rows, 1):

@@ -1,13 +1,17 @@
 """Rows of JSON Lines, CSV and parquet files, each with the place that a message names."""
 
+import codecs
 import csv
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from lit_mia.data.formats.tables import TITLE_LINES, checked_header, column_name, is_header, no_header, workbook_rows
 from lit_mia.data.limits import MAX_FILE_BYTES, MAX_LINE
 from lit_mia.errors import InputError
 
@@ -16,27 +20,46 @@ Rows = Iterator[tuple[str, Row]]
 
 JSON_LINES = (".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv")
-SUFFIXES = (*JSON_LINES, *DELIMITED, ".parquet")
-TITLE_LINES = 20
-"""How far down a table's header may stand."""
-_VERBATIM = json.JSONDecoder(parse_float=str, parse_int=str)
-"""Numbers stay as they were written, so that the answer 9.00 is not read as 9.0."""
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*JSON_LINES, ".json", *DELIMITED, ".parquet", *WORKBOOKS)
+Header = Collection[str | frozenset[str]]
 
 
-def read_rows(path: Path, header: Collection[str], problems: list[str]) -> Rows:
+class Number(str):
+    """A JSON number as it was written, so that the answer 9.00 is not read as 9.0."""
+
+
+VERBATIM = json.JSONDecoder(parse_float=Number, parse_int=Number)
+_HALF_CHARACTER = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
+
+
+def with_numbers(value: Any) -> Any:
+    """With JSON's numbers as numbers again."""
+    if isinstance(value, dict):
+        return {key: with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(with_numbers, value))
+    return json.loads(value) if isinstance(value, Number) else value
+
+
+def read_rows(path: Path, header: Header, problems: list[str]) -> Rows:
     """The rows that can be read; the others are added to `problems`. `header` names columns that a table has."""
     suffix = path.suffix.lower()
-    if suffix in JSON_LINES:
-        return json_rows(path, problems)
+    if path.is_dir():
+        files = sorted(file.name for file in path.iterdir() if file.suffix.lower() in SUFFIXES)
+        raise InputError(
+            f"{path}: is a folder. Name a file in it{f', such as {files[0]}' if files else ''}, or write a CSV with "
+            "the columns image, question, answer and member. A public dataset needs its prefix, such as sroie:."
+        )
+    if suffix in (*JSON_LINES, ".json"):
+        return _array_rows(path, problems) if _is_array(path) else json_rows(path, problems)
+    if suffix in WORKBOOKS:
+        return workbook_rows(path, header)
     if suffix in DELIMITED:
         return _delimited_rows(path, header, problems)
     if suffix == ".parquet":
         return parquet_rows(path)
     raise InputError(f"{path}: expected a file that ends in {', '.join(SUFFIXES)}; a public dataset needs its prefix")
-
-
-def column_name(name: str) -> str:
-    return name.strip().lower()
 
 
 def named(cells: Row) -> Row:
@@ -58,7 +81,7 @@ def read_json(path: Path) -> Any:
             raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 30} GiB; split it")
         text = path.read_text("utf-8-sig")
     try:
-        return _VERBATIM.decode(text)
+        return VERBATIM.decode(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON ({error}); correct it or copy it again") from error
 
@@ -71,14 +94,48 @@ def json_rows(path: Path, problems: list[str]) -> Rows:
             raise InputError(f"{path}: holds a JSON array; write one object a line, with no brackets round them")
         place = f"{path}, line {number}"
         try:
-            row = _VERBATIM.decode(line)
+            row = VERBATIM.decode(line)
         except (ValueError, RecursionError) as error:
             problems.append(f"{place}: not valid JSON ({getattr(error, 'msg', error)}); write one whole object a line")
             continue
-        if isinstance(row, dict):
+        if _HALF_CHARACTER.search(line) and re.search("[\ud800-\udfff]", json.dumps(row, ensure_ascii=False)):
+            problems.append(
+                f"{place}: holds half of a character, such as an emoji that was cut; remove its \\ud escape"
+            )
+        elif isinstance(row, dict):
             yield place, row
         else:
             problems.append(f"{place}: not a JSON object; write one object a line")
+
+
+def _is_array(path: Path) -> bool:
+    with _reading(path), path.open(encoding="utf-8-sig") as file:
+        return file.read(4096).lstrip().startswith("[")
+
+
+def _array_rows(path: Path, problems: list[str]) -> Rows:
+    """Streamed, since a training set is often one large array."""
+    import ijson
+
+    def verbatim(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: verbatim(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(verbatim, value))
+        return Number(value) if isinstance(value, Decimal | int) and not isinstance(value, bool) else value
+
+    number = 0
+    with _reading(path), path.open("rb") as file:
+        file.seek(3 * (file.read(3) == codecs.BOM_UTF8))
+        try:
+            for number, row in enumerate(ijson.items(file, "item"), 1):
+                if isinstance(row, dict):
+                    yield f"{path}, item {number}", verbatim(row)
+                else:
+                    problems.append(f"{path}, item {number}: not a JSON object; write an array of objects")
+        except ijson.JSONError as error:
+            reason = str(error).partition("\n")[0][:80]
+            raise InputError(f"{path}, after item {number}: not valid JSON ({reason}); correct it") from error
 
 
 def parquet_rows(path: Path) -> Rows:
@@ -109,7 +166,7 @@ def faults_at(place: object, problems: list[str]) -> Iterator[None]:
         problems.append(f"{place}: a field has the wrong form ({error}); compare it with docs/data.md")
 
 
-def _delimited_rows(path: Path, header: Collection[str], problems: list[str]) -> Rows:
+def _delimited_rows(path: Path, header: Header, problems: list[str]) -> Rows:
     csv.field_size_limit(MAX_LINE)
     skipped, delimiter, names = _header(path, header)
     reader = csv.reader(islice(lines(path), skipped, None), delimiter=delimiter, strict=True)
@@ -127,16 +184,14 @@ def _delimited_rows(path: Path, header: Collection[str], problems: list[str]) ->
         problems.append(f"{path}, line {start}: {error}; close the quote, and double any quote inside a quoted cell")
 
 
-def _header(path: Path, wanted: Collection[str]) -> tuple[int, str, list[str]]:
+def _header(path: Path, wanted: Header) -> tuple[int, str, list[str]]:
     """The header's line, the delimiter that splits it into the wanted columns, and the columns' names."""
     for number, line in enumerate(islice(lines(path), TITLE_LINES), 1):
         for delimiter in ",;\t|":
             names = list(map(column_name, next(csv.reader([line], delimiter=delimiter), [])))
-            if set(map(column_name, wanted)) <= set(names):
-                if repeated := sorted({name for name in names if name and names.count(name) > 1}):
-                    raise InputError(f"{path}, line {number}: the column {repeated[0]!r} is repeated; rename one")
-                return number, delimiter, names
-    raise InputError(f"{path}: found no header with {', '.join(map(repr, wanted))}; name the columns in the first row")
+            if is_header(names, wanted):
+                return number, delimiter, checked_header(f"{path}, line {number}", names)
+    raise no_header(path, wanted)
 
 
 @contextmanager

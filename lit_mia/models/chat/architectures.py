@@ -1,6 +1,6 @@
 """The architectures that the chat family knows, by their `model_type`.
 
-Only listed ones are taken: a model that scales its logits or mixes in recurrent layers would be measured wrongly.
+These have a forward pass in stages. Any other runs through its own `forward` and `generate`.
 """
 
 from dataclasses import dataclass

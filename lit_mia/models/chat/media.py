@@ -6,16 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_mia.data.media import load_audio, load_image, load_video
-from lit_mia.errors import InputError
+from lit_mia.models.generic.inputs import media_arguments
 from lit_mia.sample import Media
 
 _VALUES = {"image": "pixel_values", "video": "pixel_values_videos", "audio": "input_features"}
 _SHAPES = ("image_sizes", "image_grid_thw", "video_grid_thw", "pixel_attention_mask", "feature_attention_mask")
 GRIDS = ("image_grid_thw", "video_grid_thw", "second_per_grid_ts")
 """What grid positions are computed from."""
-FRAMES_A_SECOND = 2
-"""How far apart a model that counts time takes the sampled frames to be: Qwen2.5-VL's own default."""
 
 
 @dataclass(frozen=True)
@@ -30,18 +27,7 @@ class Prepared:
 
 
 def prepare(processor: Any, media: Media, frames: int) -> Prepared:
-    inputs: dict[str, Any]
-    if media.kind == "image":
-        inputs = {"images": [load_image(media)]}
-    elif media.kind == "video":
-        timing = {"total_num_frames": frames, "fps": FRAMES_A_SECOND}
-        inputs = {"videos": [load_video(media, frames)], "video_metadata": [timing], "do_sample_frames": False}
-    else:
-        extractor = processor.feature_extractor
-        wave = load_audio(media, extractor.sampling_rate)
-        if len(wave) > extractor.n_samples:  # the processor would cut it without a word
-            raise InputError(f"{media.path}: the model hears {extractor.chunk_length} s at most. Cut the recording.")
-        inputs = {"audio": [wave], "sampling_rate": extractor.sampling_rate}
+    inputs = media_arguments(processor, (media,), frames)
     placeholder = getattr(processor, f"{media.kind}_token")
     made = processor(text=[placeholder], **inputs, return_tensors="pt", return_text_replacement_offsets=True)
     others = {name: torch.as_tensor(made[name]) for name in (*_SHAPES, *GRIDS) if name in made}

@@ -1,10 +1,9 @@
 """Chat and plain causal models, for images, audio, video and text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,70 +11,87 @@ from torch import Tensor, nn
 
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest
+from lit_mia.models.base import Model, ScoredRecord
 from lit_mia.models.chat import decoder as decoding
 from lit_mia.models.chat import media as processing
 from lit_mia.models.chat.architectures import LANGUAGE_MODELS, MULTIMODAL, Blocks, Multimodal
-from lit_mia.models.chat.dialogue import Dialogue, tag_problem
-from lit_mia.models.checkpoints import folders
 from lit_mia.models.feature_cache import MediaFeatures, weights_digest
+from lit_mia.models.generic import Transformers, transcripts
+from lit_mia.models.generic.transcripts import Tokenised
 from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import Tokens
-from lit_mia.sample import Media, Query
+from lit_mia.sample import Media, MediaKind, Query
 
 OUTLINES_KEPT = 256
+_VERIFIED: dict[str, bool] = {}
+"""By architecture and kinds of media, whether the stages agreed with `forward`. Media are too slow to check twice."""
 
 
 @dataclass(eq=False)
-class Chat(SplitForward):
-    """Qwen2-VL and 2.5-VL, LLaVA-NeXT and its video form, Gemma 3, Qwen2-Audio, SmolVLM, or a text model.
+class Chat(Transformers, SplitForward):
+    """A causal model, with or without images, audio and video.
 
+    Those in `architectures` run in stages, once the stages have given the logits of the model's own `forward`.
     Fine-tuning trains the language model; media towers and projectors stay frozen.
     """
 
-    _: KW_ONLY
-    tiling: bool | None = None
-    """Whether SmolVLM cuts an image into tiles, at up to 17 times the cost; by default as the checkpoint says."""
-    frames: int = 8
-    """How many frames of a video the model is shown."""
-
     family = "chat"
-    frozen_media_encoder = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._outlines: dict[tuple[Media, ...], list[processing.Prepared]] = {}
+        self._verified: dict[frozenset[str], bool] = {}
 
     @classmethod
     def recognises(cls, config: dict[str, Any]) -> bool:
         return config.get("model_type") in {*MULTIMODAL, *LANGUAGE_MODELS}
 
+    # Which path
+
+    @cached_property
+    def _is_known(self) -> bool:
+        is_listed = self.config.get_text_config().model_type in LANGUAGE_MODELS
+        return is_listed and self.recognises({"model_type": self.config.model_type}) and not self.device_map
+
+    @property
+    def _is_staged(self) -> bool:
+        return self._is_known and all(self._verified.values())
+
+    def offers(self, capability: type[Model]) -> bool:
+        return self._is_staged if capability is SplitForward else super().offers(capability)
+
+    def verify(self, queries: Sequence[Query]) -> None:
+        for query in queries:
+            kinds = frozenset(media.kind for media in query.media)
+            if self._is_staged and kinds not in self._verified:
+                config = {name: value for name, value in self.config.to_dict().items() if name != "_name_or_path"}
+                key = digest(config, self.dtype, self.tiling, sorted(kinds))
+                if not kinds or key not in _VERIFIED:
+                    _VERIFIED[key] = self._stages_agree(query if kinds else Query("check", "Is it so?", ("It is.",)))
+                self._verified[kinds] = _VERIFIED[key]
+
+    def _stages_agree(self, query: Query) -> bool:
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), self.evaluating():
+            own, staged = (next(path.logits(self, [query])) for path in (Transformers, SplitForward))
+        tolerance = 0.05 if self.is_half_precision or self.is_quantized else 1e-4
+        return torch.allclose(
+            own, staged, atol=tolerance * max(own.nan_to_num(0, 0, 0).abs().max().item(), 1), equal_nan=True
+        )
+
+    def _path(self, queries: Sequence[Query]) -> Any:
+        self.verify(queries)
+        return SplitForward if self._is_staged else Transformers
+
+    def logits(self, queries: Sequence[Query]) -> Iterator[Tensor]:
+        return self._path(queries).logits(self, queries)
+
+    def losses(self, queries: Sequence[Query]) -> Tensor:
+        return self._path(queries).losses(self, queries)
+
+    def answer_each(self, queries: Sequence[Query]) -> Iterator[tuple[Query, str]]:
+        return self._path(queries).answer_each(self, queries)
+
     # The checkpoint
-
-    @cached_property
-    def config(self) -> Any:
-        from transformers import AutoConfig
-
-        config = self._read(AutoConfig)
-        if config.get_text_config().model_type not in LANGUAGE_MODELS or not self.recognises(config.to_dict()):
-            known = ", ".join([*MULTIMODAL, *LANGUAGE_MODELS])
-            raise InputError(f"{self.path}: {config.model_type} is not a known chat model. Name one of {known}.")
-        return config
-
-    @cached_property
-    def dialogue(self) -> Dialogue:
-        from transformers import AutoProcessor, AutoTokenizer
-
-        processor = self._read(AutoProcessor if self._media.kinds else AutoTokenizer)
-        if self.tiling is not None and self._media.tiling:
-            setattr(processor.image_processor, self._media.tiling, self.tiling)
-        return Dialogue(processor)
-
-    def _read(self, auto_class: Any) -> Any:
-        folder = folders.local_folder(self.path)
-        try:
-            return auto_class.from_pretrained(folder, trust_remote_code=self.trust_remote_code)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.path}: cannot be read ({error}). Restore the checkpoint.") from error
 
     @cached_property
     def _media(self) -> Multimodal:
@@ -85,26 +101,24 @@ class Chat(SplitForward):
     def _blocks(self) -> Blocks:
         return LANGUAGE_MODELS[self.config.get_text_config().model_type]
 
-    def load(self) -> nn.Module:
-        import transformers
+    @property
+    def media_kinds(self) -> tuple[MediaKind, ...]:
+        return self._media.kinds if self._is_known else super().media_kinds  # type: ignore[return-value]
 
-        auto_class = transformers.AutoModelForMultimodalLM if self._media.kinds else transformers.AutoModelForCausalLM
-        network = folders.load_strictly(
-            auto_class, self.path, dtype=self.dtype, trust_remote_code=self.trust_remote_code
+    @property
+    def frozen_media_encoder(self) -> bool:
+        """An adapter that is being trained may reach into the towers."""
+        return self._is_staged and not any(
+            w.requires_grad for tower in self.towers(self.network) for w in tower.parameters()
         )
-        for name, weight in network.named_parameters():
-            weight.requires_grad_(self._is_language(name))
-        return network
 
     def _is_language(self, name: str) -> bool:
         return name.startswith((f"{self._media.root}.", "lm_head."))
 
-    def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)  # type: ignore[operator]
-        self.dialogue.processor.save_pretrained(folder)
-
     @cached_property
     def layers(self) -> dict[str, str]:  # type: ignore[override]
+        if not self._is_known:
+            return super().layers
         blocks, depth = self._blocks, self.config.get_text_config().num_hidden_layers
         last, middle = (f"{self._media.root}.{blocks.layers}.{index}" for index in (depth - 1, (depth - 1) // 2))
         return {
@@ -120,45 +134,9 @@ class Chat(SplitForward):
 
     @property
     def lora_targets(self) -> str:
+        if not self._is_known:
+            return super().lora_targets
         return rf"{re.escape(self._media.root)}\..*\.({self._blocks.query_and_value})"
-
-    def problems(self, queries: Sequence[Query]) -> list[str]:
-        found = []
-        if self.tiling is not None and not self._media.tiling:
-            found.append(f"{self.path}: this model has no `tiling`. Remove the setting.")
-        for query in queries:
-            if foreign := sorted({media.kind for media in query.media} - set(self._media.kinds)):
-                found.append(f"sample {query.id}: {self.name} takes no {' or '.join(foreign)}. Name a model that does.")
-            elif problem := tag_problem(query):
-                found.append(problem)
-            else:
-                (prompt,) = self.dialogue.prompt_tokens([replace(query, media=())], [[]])
-                if problem := self._too_long(query.id, len(prompt) + len(self.answer_tokens(query.answer))):
-                    found.append(problem)
-        return found
-
-    def _too_long(self, sample_id: str, length: int) -> str | None:
-        limit = self.config.get_text_config().max_position_embeddings
-        problem = f"sample {sample_id}: it takes {length} tokens, and {self.name} reads {limit}. Shorten it."
-        return problem if length > limit else None
-
-    # Text
-
-    @property
-    def tokenizer(self) -> Any:
-        return self.dialogue.tokenizer
-
-    @cached_property
-    def stop_tokens(self) -> set[int]:  # type: ignore[override]
-        return {self.dialogue.closing_token, self.tokenizer.eos_token_id}
-
-    def answer_tokens(self, answer: str) -> list[int]:
-        return self.dialogue.answer_tokens(answer)
-
-    def scored_tokens(self, query: Query) -> list[int]:
-        # A passage that was cut from a longer text was never followed by an end token.
-        tokens = self.answer_tokens(query.answer)
-        return tokens[:-1] if query.is_plain_text else tokens
 
     # Media
 
@@ -168,6 +146,9 @@ class Chat(SplitForward):
         # How features are picked and pooled is in the config's own plain fields.
         fields = {name: value for name, value in self.config.to_dict().items() if name.startswith(("vision_f", "spat"))}
         return digest(self.config.model_type, weights_digest(towers), settings, fields, self.frames)
+
+    def media_key(self, query: Query) -> Hashable:
+        return query.media
 
     def preprocess(self, query: Query) -> list[processing.Prepared]:
         return [processing.prepare(self.dialogue.processor, media, self.frames) for media in query.media]
@@ -184,6 +165,8 @@ class Chat(SplitForward):
 
     def pixels(self, query: Query) -> Tensor | None:
         """The processed values of all its media, flattened and joined."""
+        if not self._is_staged:
+            return super().pixels(query)
         return (
             self.placed(torch.cat([part.values.flatten() for part in self.preprocessed(query)]))
             if query.media
@@ -213,18 +196,44 @@ class Chat(SplitForward):
     # Prompts
 
     def encode(self, queries: Sequence[Query], features: Sequence[MediaFeatures]) -> list[Context]:
-        distinct = {id(encoded): (len(query.media), encoded) for query, encoded in zip(queries, features, strict=True)}
-        expansions = {
-            key: [encoded[f"{index}.expansion"].cpu().numpy().tobytes().decode() for index in range(count)]
-            for key, (count, encoded) in distinct.items()
-        }
-        prompts = self.dialogue.prompt_tokens(queries, [expansions[id(encoded)] for encoded in features])
-        marks = {key: object() for key in distinct}
+        prompts = []
+        for query, expansion in zip(queries, _expansions(queries, features), strict=True):
+            if query.transcript:
+                record = self._expanded_record(query, expansion)
+                prompts.append(self.fitting(record.ids[: record.answer], query))
+            else:
+                prompts += self.dialogue.prompt_tokens([query], [expansion])
+        return self._contexts(queries, features, prompts)
+
+    def _expanded_record(self, query: Query, expansion: Sequence[str]) -> Tokenised:
+        if not query.media:
+            return self.record(query)
+        text = self.dialogue.expanded(transcripts.written(self.dialogue, query), query, expansion)
+        return self.record(query).expanded(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+
+    def _contexts(
+        self, queries: Sequence[Query], features: Sequence[MediaFeatures], prompts: Sequence[list[int]]
+    ) -> list[Context]:
+        marks = {id(own): object() for own in features}
         embedded = self._embed([[0 if token in self._slots else token for token in ids] for ids in prompts])
         return [
-            self._context(query, encoded, ids, vectors, prefix_group=(query.id, marks[id(encoded)]))
-            for query, encoded, ids, vectors in zip(queries, features, prompts, embedded, strict=True)
+            # Conversations without media share their system prompt with each other.
+            self._context(
+                query, own, ids, vectors, None if query.transcript and not query.media else (query.id, marks[id(own)])
+            )
+            for query, own, ids, vectors in zip(queries, features, prompts, embedded, strict=True)
         ]
+
+    def records(self, queries: Sequence[Query]) -> Iterator[ScoredRecord]:
+        if self._path(queries) is Transformers:
+            yield from super().records(queries)
+            return
+        features = self.media_features(queries)
+        records = list(map(self._expanded_record, queries, _expansions(queries, features)))
+        kept = [self.trained_part(record.ids, query) for record, query in zip(records, queries, strict=True)]
+        contexts = self._contexts(queries, features, [ids[:-1] for ids in kept])
+        states = self._last_states(contexts, [[]] * len(kept), [len(ids) - 1 for ids in kept])
+        yield from map(self.scored, records, kept, self.logits_of(states))
 
     @cached_property
     def _slots(self) -> dict[int, str]:
@@ -269,7 +278,7 @@ class Chat(SplitForward):
         rows = []
         for context, more, vectors in zip(contexts, tokens, self._embed(tokens), strict=True):
             ids, positions, images = (context.extras[name] for name in ("ids", "positions", "images"))
-            if problem := self._too_long(context.extras["sample"], len(ids) + len(more)):
+            if problem := self.too_long(context.extras["sample"], len(ids) + len(more)):
                 raise InputError(problem)
             later = positions.max() + 1 + torch.arange(len(more))
             rows.append(
@@ -288,10 +297,16 @@ class Chat(SplitForward):
         return decoding.run(self.layer(self._media.root), self._rows(contexts, tokens), [done] * len(tokens), cache)
 
     def answer_states(self, contexts: Sequence[Context], answers: Sequence[Tokens]) -> list[Tensor]:
-        if torch.is_grad_enabled():
-            return super().answer_states(contexts, answers)
-        rows = self._rows(contexts, [answer[:-1] for answer in answers])
-        return decoding.last_states(self.layer(self._media.root), rows, [len(answer) for answer in answers])
+        return self._last_states(contexts, [answer[:-1] for answer in answers], [len(answer) for answer in answers])
+
+    def _last_states(
+        self, contexts: Sequence[Context], tokens: Sequence[Tokens], counts: Sequence[int]
+    ) -> list[Tensor]:
+        rows, decoder = self._rows(contexts, tokens), self.layer(self._media.root)
+        if not torch.is_grad_enabled():
+            return decoding.last_states(decoder, rows, counts)
+        states = decoding.run(decoder, rows, [0] * len(rows))
+        return [own[: len(row.ids)][-count:] for own, row, count in zip(states, rows, counts, strict=True)]
 
     def new_cache(self) -> Any:
         from transformers import DynamicCache
@@ -304,3 +319,11 @@ class Chat(SplitForward):
     def head(self, states: Tensor) -> Tensor:
         cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * torch.tanh(super().head(states) / cap) if cap else super().head(states)
+
+
+def _expansions(queries: Sequence[Query], features: Sequence[MediaFeatures]) -> list[list[str]]:
+    """For each query's media, the texts that the processor puts in place of their placeholders."""
+    return [
+        [own[f"{index}.expansion"].cpu().numpy().tobytes().decode() for index in range(len(query.media))]
+        for query, own in zip(queries, features, strict=True)
+    ]

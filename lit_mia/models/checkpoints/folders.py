@@ -2,15 +2,19 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from lit_mia.data.formats.hub import is_hub_id
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, file_digest
 
 _SMALL_FILES = ["*.json", "*.model", "*.txt", "*.jinja", "*.py"]
+_PROCESSOR_FILES = ["*token*", "*processor*", "chat_template*", "vocab*", "merges*", "*.model"]
 _WEIGHTS = ["*.safetensors", "*.bin"]
 # By default transformers may fetch compute kernels from the hub, and run them.
 LOADING = {"output_loading_info": True, "use_kernels": False}
@@ -61,6 +65,35 @@ def content_digest(source: str) -> str:
     folder = local_folder(source)
     files = sorted(file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern))
     return digest([(file.name, file_digest(file)) for file in files])
+
+
+def has_tokenizer(source: str) -> bool:
+    return (local_folder(source) / "tokenizer_config.json").exists()
+
+
+def has_processor(source: str) -> bool:
+    return any(local_folder(source).glob("*processor_config.json"))
+
+
+def processor_digest(source: str) -> str:
+    """Of the tokenizer, the chat template and the processor."""
+    files = {file for pattern in _PROCESSOR_FILES for file in local_folder(source).glob(pattern)}
+    return digest([(file.name, file_digest(file)) for file in sorted(files)])
+
+
+def weight_shapes(source: str) -> dict[str, list[int]]:
+    """Read from the headers of its safetensors files. A damaged one is reported when it is loaded."""
+    shapes = {}
+    for path in local_folder(source).glob("*.safetensors"):
+        with suppress(SafetensorError), safe_open(path, "pt") as file:
+            shapes |= {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    return shapes
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Those that transformers' Trainer has written into it, in order of step."""
+    found = (own for own in folder.glob("checkpoint-*") if own.name.rpartition("-")[2].isdecimal() and own.is_dir())
+    return sorted(found, key=lambda own: int(own.name.rpartition("-")[2]))
 
 
 def vocabulary_size(source: str) -> int | None:

@@ -13,9 +13,8 @@ from lit_mia.errors import InputError
 from lit_mia.extras import missing_extra
 from lit_mia.hashing import digest
 from lit_mia.models.base import Model
-from lit_mia.models.chat.dialogue import MEDIA_TAG
 from lit_mia.models.checkpoints.folders import local_folder
-from lit_mia.sample import Media, Query
+from lit_mia.sample import MEDIA_TAG, Media, Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.neighbours import helpers
 from lit_mia.signals.neighbours.texts import Neighbours

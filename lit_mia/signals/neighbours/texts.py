@@ -9,8 +9,7 @@ from typing import Literal
 
 from lit_mia.errors import refuse
 from lit_mia.hashing import digest, seed_for
-from lit_mia.models.chat.dialogue import MEDIA_TAG
-from lit_mia.sample import Query
+from lit_mia.sample import MEDIA_TAG, Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.neighbours import helpers
 from lit_mia.signals.neighbours.mask_filler import MAX_GAPS, Gapped, MaskFiller

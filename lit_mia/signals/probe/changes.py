@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_mia.models.tensors import at_least_single
+from lit_mia.models.tensors import at_least_single, linear_shape
 
 
 @dataclass
@@ -34,7 +34,9 @@ class LowRank:
         start = nn.init.kaiming_uniform_(
             torch.empty(rank, inputs), 5**0.5, generator=torch.Generator().manual_seed(seed)
         )
-        down, up = (_movable(tensor.to(layer.weight)) for tensor in (start, torch.zeros(outputs, rank)))  # type: ignore[arg-type]
+        weight = next(layer.parameters())
+        like = weight if weight.is_floating_point() else weight.new_zeros(1, dtype=torch.float32)  # it may be quantised
+        down, up = (_movable(tensor.to(like)) for tensor in (start, torch.zeros(outputs, rank)))
         self.tensors = [down, up]
         self.start = down.detach().clone()
         self.scale = alpha / rank
@@ -45,14 +47,6 @@ class LowRank:
     def __call__(self, inputs: Tensor) -> Tensor:
         down, up = self.tensors
         return (inputs.to(down.dtype) @ down.T * self.scale) @ up.T
-
-
-def linear_shape(layer: nn.Module) -> tuple[int, int] | None:
-    """The inputs and outputs of a linear layer."""
-    layer = getattr(layer, "base_layer", layer)
-    if isinstance(layer, nn.Linear):
-        return layer.in_features, layer.out_features
-    return (layer.nx, layer.nf) if type(layer).__name__ == "Conv1D" else None  # type: ignore[return-value]
 
 
 def _movable(tensor: Tensor) -> Tensor:

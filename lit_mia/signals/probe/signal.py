@@ -8,10 +8,10 @@ from typing import Self, cast
 from lit_mia.hashing import settings_digest
 from lit_mia.models.base import Model
 from lit_mia.models.local import LocalModel
+from lit_mia.models.tensors import linear_shape
 from lit_mia.sample import Query
 from lit_mia.signals.base import Signal
 from lit_mia.signals.probe import trajectory
-from lit_mia.signals.probe.changes import linear_shape
 from lit_mia.signals.probe.module import ProbeModule
 from lit_mia.signals.probe.settings import ProbeSettings
 from lit_mia.signals.shared_pass import SharedPass
@@ -52,6 +52,8 @@ class Probe(ProbeSettings, Signal):
             close = get_close_matches(self.layer, [*local.layers, *modules], n=2)
             choices = ", ".join(dict.fromkeys([*close, *local.layers]))
             return [f"{model.name}: no layer `{self.layer}` holds weights. Name a module, such as: {choices}."]
+        if self.moves == "layer" and not all(w.is_floating_point() for w in local.own_weights(self.layer).values()):
+            return [f"{model.name}: FL cannot move the quantised weights of `{self.layer}`. Use fl_lora."]
         if self.moves == "lora" and linear_shape(module) is None:
             return [f"{model.name}: LoRA needs a linear layer, and `{self.layer}` is not one. Use FL for it."]
         return []

@@ -1,7 +1,7 @@
 """From spare items and a clean model to FiMMIA's detector, and the figures that show whether to trust it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lit_mia.attacks.fimmia import Fimmia, Helpers
@@ -24,7 +24,7 @@ from lit_mia.studies.base import Audit, Study, StudyResult
 from lit_mia.studies.fimmia.figures import clean_model, control_problems, three_figures
 from lit_mia.training.detector import DetectorData, DetectorTraining, Index, Item, detector_recipe
 from lit_mia.training.fit import module_for
-from lit_mia.training.recipe import Lora, Recipe
+from lit_mia.training.recipe import Lora, Recipe, recipe_fields
 
 FEWEST_SPARE = 4
 
@@ -92,7 +92,7 @@ class Detection(Study):
         return Helpers(self.neighbours, self.encoder, self.media_encoder)
 
     def key(self, base: LocalModel, split: Split) -> str:
-        choices = asdict(self.training), self.controls, self.own_loss, self.held_out, self.false_alarms
+        choices = recipe_fields(self.training), self.controls, self.own_loss, self.held_out, self.false_alarms
         return settings_digest(
             training_key(base, split.spare, self.leaked), self.helpers.record()["helper_keys"], choices
         )

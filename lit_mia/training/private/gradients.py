@@ -12,12 +12,15 @@ from torch import Tensor, nn
 
 from lit_mia.models.local import LocalModel
 from lit_mia.models.tensors import BATCH_ROWS, at_least_single
-from lit_mia.sample import Sample
+from lit_mia.sample import Sample, Scope
 from lit_mia.training.private.batches import Unit
 
 
 class UnitGradients:
-    def __init__(self, model: LocalModel, weights: Sequence[Tensor], pass_size: int | None = None) -> None:
+    def __init__(
+        self, model: LocalModel, weights: Sequence[Tensor], pass_size: int | None = None, scope: Scope = "assistant"
+    ) -> None:
+        self.scope = scope
         self.model = model
         self.weights = weights
         self.pass_size = pass_size or (32 if weights[0].is_cuda else 8)
@@ -54,7 +57,7 @@ class UnitGradients:
 
     def _alone(self, unit: Unit, row: Tensor) -> Tensor:
         def gradients(sample: Sample) -> list[Tensor]:
-            loss = self.model.losses(sample.queries).mean() / len(unit)
+            loss = self.model.training_losses(sample.queries, self.scope).mean() / len(unit)
             # Unlike `backward`, this wakes no hook of DDP's, which would mix documents before they are clipped.
             return [part.flatten() for part in torch.autograd.grad(loss, self.weights, materialize_grads=True)]
 

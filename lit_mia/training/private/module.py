@@ -95,7 +95,9 @@ class PrivateFineTune(FineTune):
             batch_size=self.recipe.batch_size,
         )
         self.optimizer.attach_step_hook(lambda _: self.budget.spend_step())
-        self.gradients = UnitGradients(self.model, self.optimizer.weights, self.privacy.pass_size)
+        self.gradients = UnitGradients(
+            self.model, self.optimizer.weights, self.privacy.pass_size, self.recipe.loss_on or "assistant"
+        )
         self.schedule = optimisers.schedule(self.optimizer, self.recipe, self.budget.steps)
         return {"optimizer": self.optimizer, "lr_scheduler": self.schedule}
 

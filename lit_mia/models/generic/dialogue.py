@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from lit_mia.errors import InputError
-from lit_mia.sample import Query
+from lit_mia.sample import MEDIA_TAG, Query
 
-MEDIA_TAG = re.compile(r"<(image|audio|video)>")
 _ANSWER = "\U0010fff0"  # a private-use character that shows where a template puts the answer
 
 
@@ -22,7 +21,7 @@ def tag_problem(query: Query) -> str | None:
     )
 
 
-def _part(kind: str) -> dict[str, str]:
+def media_part(kind: str) -> dict[str, str]:
     # Qwen2-Audio's older template looks for the key, and not at the type.
     return {"type": kind, "audio": ""} if kind == "audio" else {"type": kind}
 
@@ -34,7 +33,7 @@ class Dialogue:
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self.multimodal = self.tokenizer is not processor
-        self.writer = processor if processor.chat_template else self.tokenizer
+        self.writer = processor if getattr(processor, "chat_template", None) else self.tokenizer
 
     def prompt_tokens(self, queries: Sequence[Query], expansions: Sequence[Sequence[str]]) -> list[list[int]]:
         """All that precedes each answer. `expansions` are the processor's texts for each query's media."""
@@ -51,12 +50,34 @@ class Dialogue:
     @cached_property
     def closing_token(self) -> int:
         closing = self._encode([self._around_answer[1].strip()])[0][:1]
-        return closing[0] if closing and closing[0] in self._special else self.tokenizer.eos_token_id
+        return closing[0] if closing and closing[0] in self._special else self.end_token
+
+    @property
+    def end_token(self) -> int:
+        return self.tokenizer.sep_token_id if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
+
+    @cached_property
+    def closing_text(self) -> str:
+        """What the template writes after an assistant's turn."""
+        return self._around_answer[1]
+
+    def unexpanded_prompt(self, query: Query) -> tuple[str, dict[str, Any]]:
+        """The prompt with a placeholder for each medium, and how a processor is to tokenise it."""
+        text = self._unexpanded(query)
+        if query.media and not self.writer.chat_template:
+            text = text.removesuffix("\n")  # such a processor ends the prompt in its own way
+        start, is_marked = self.tokenizer.bos_token, self._literal(query.prompt) != query.prompt
+        return text, {"add_special_tokens": not (start and text.startswith(start))} | (
+            {"sanitize_control_tokens": True} if is_marked else {}
+        )
+
+    def _unexpanded(self, query: Query) -> str:
+        return "" if query.is_plain_text else self._render(self._content(query)).rpartition(_ANSWER)[0].rstrip(" ")
 
     def _prompt(self, query: Query, expansion: Sequence[str]) -> str:
-        if not query.prompt and not query.media:
-            return ""
-        text = self._render(self._content(query)).rpartition(_ANSWER)[0].rstrip(" ")
+        return self.expanded(self._unexpanded(query), query, expansion)
+
+    def expanded(self, text: str, query: Query, expansion: Sequence[str]) -> str:
         if not query.media:
             return text
         by_kind = [
@@ -76,10 +97,10 @@ class Dialogue:
         if problem := tag_problem(query):
             raise InputError(problem)
         pieces = MEDIA_TAG.split(query.prompt) if query.media else [query.prompt]
-        content: list[dict[str, str]] = [_part(media.kind) for media in query.media] if len(pieces) == 1 else []
+        content: list[dict[str, str]] = [media_part(media.kind) for media in query.media] if len(pieces) == 1 else []
         for index, piece in enumerate(pieces):
             if piece:
-                content.append(_part(piece) if index % 2 else {"type": "text", "text": self._literal(piece)})
+                content.append(media_part(piece) if index % 2 else {"type": "text", "text": self._literal(piece)})
         return content
 
     def _render(self, content: list[dict[str, str]]) -> str:
@@ -92,11 +113,11 @@ class Dialogue:
         return self.writer.apply_chat_template(messages, tokenize=False)
 
     def placeholder(self, kind: str) -> str:
-        return getattr(self.processor, f"{kind}_token")
+        return str(getattr(self.processor, f"{kind}_token", None) or "")
 
     @cached_property
     def _around_answer(self) -> list[str]:
-        return self._render([{"type": "text", "text": "?"}]).split(_ANSWER)
+        return self._render([{"type": "text", "text": "?"}]).rsplit(_ANSWER, 1)
 
     @cached_property
     def _gap(self) -> str:
