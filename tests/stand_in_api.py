@@ -14,10 +14,15 @@ def completion(content, finish_reason="stop"):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        content = body["messages"][0]["content"]
+        content = body["messages"][0]["content"] if "messages" in body else body["prompt"]
         question = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        self.server.requests.append({"question": question, "body": body, "headers": self.headers})
-        status, reply = self.server.reply(question)
+        self.server.requests.append({"question": question, "body": body, "headers": self.headers, "path": self.path})
+        self._send(*self.server.respond(body) if self.server.respond else self.server.reply(question))
+
+    def do_GET(self):
+        self._send(200, {"object": "list", "data": [{"id": "m", "object": "model", "owned_by": self.server.owner}]})
+
+    def _send(self, status, reply):
         with suppress(ConnectionError):  # the client has stopped waiting
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
@@ -34,7 +39,8 @@ def stand_in_api():
     """Yields a server with `url`, `requests`, and `reply(question) -> (status, body)`, which tests may replace."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        server.requests = []
+        server.requests, server.owner = [], "someone"
+        server.respond = None  # like `reply`, but given the whole request
         server.reply = lambda question: completion(question.upper())
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

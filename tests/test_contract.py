@@ -17,12 +17,19 @@ from lit_mia.models.opening import FAMILIES, open_local
 from lit_mia.signals.neighbours.texts import Neighbours
 from lit_mia.studies.fimmia import Detection
 from lit_mia.training.recipe import Hardware, Lora, Recipe
+from tests.tiny_architectures import write_llava
 from tests.tiny_chat import write_smolvlm
 from tests.tiny_documents import write_donut, write_pix2struct
 from tests.tiny_helpers import write_masked_filler, write_text_encoder
 from tests.tiny_vt5 import write_vt5
 
-BUILDERS = {"vt5": write_vt5, "donut": write_donut, "pix2struct": write_pix2struct, "chat": write_smolvlm}
+BUILDERS = {
+    "vt5": write_vt5,
+    "donut": write_donut,
+    "pix2struct": write_pix2struct,
+    "chat": write_smolvlm,
+    "transformers": write_llava,
+}
 
 
 @pytest.fixture(scope="module")

@@ -45,8 +45,9 @@ def behaviour_of(
     uses = Counter(normalise(reply.answer) for _, reply in pairs)
     true = {normalise(answer) for query, _ in pairs for answer in query.answers}
     stock = {text for text, count in uses.items() if count >= max(5, STOCK_SHARE * len(pairs)) and text not in true}
+    rejections = target.values(TOKENS, lambda _, own: "rejected" in own) if has_tokens else []
     return Behaviour(
-        rejected=sum(row.any() for row in target.values(TOKENS, lambda _, own: "rejected" in own)) if has_tokens else 0,
+        rejected=sum(bool(row.any()) for row in rejections),
         visible=_anls(replies) if answers_only else own,
         gain=None if base is None else own - fit(base),
         gain_unit="nats a token" if has_tokens else "ANLS",

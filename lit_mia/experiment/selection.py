@@ -27,11 +27,13 @@ class Capabilities:
     same_tokens: bool
     """Whether the references share the target's tokenizer."""
 
+    @property
+    def asks_nothing(self) -> bool:
+        return all(query.is_plain_text for sample in self.samples for query in sample.queries)
+
     def unsuited(self, attack: Attack) -> str | None:
         """Why it cannot run on this kind of data."""
-        if attack.access == Access.TEXT and all(
-            query.is_plain_text for sample in self.samples for query in sample.queries
-        ):
+        if attack.access == Access.TEXT and self.asks_nothing:
             return "it reads answers, and plain text asks no question"
         return attack.unsuited(self.samples)
 
@@ -126,6 +128,8 @@ def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
         is_too_slow = attack.name not in names and ATTACKS[attack.name].slow and not at_hand.has_proxy
         if reason is None and is_too_slow and at_hand.target.family not in DOCUMENT_FAMILIES:
             reason = f"it is slow on this kind of model; `--attacks default,{attack.name}` runs it"
+        if attack.name not in names and ANSWERS in attack.needs() and at_hand.asks_nothing:
+            continue
         if reason is None:
             attacks += at_hand.by_scope(attack)
         elif attack.name in names:

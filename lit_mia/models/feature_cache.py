@@ -50,5 +50,5 @@ def weights_digest(weights: torch.nn.Module | dict[str, Tensor]) -> str:
     """A digest of a module's weights, or of a state dict."""
     hasher = xxhash.xxh3_128()
     for weight in (weights if isinstance(weights, dict) else weights.state_dict()).values():
-        hasher.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        hasher.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return hasher.hexdigest()

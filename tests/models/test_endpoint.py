@@ -101,20 +101,18 @@ def test_a_reply_without_an_answer_does_not_pass_for_a_wrong_answer(api, reply, 
         Endpoint(api.url, "m").answer(asking("a"))
 
 
-def test_replies_in_flight_are_handed_over_before_a_failure_is_raised(api, monkeypatch):
+def test_replies_in_flight_are_handed_over_before_a_failure_is_raised(api):
     endpoint, failed = Endpoint(api.url, "m", concurrency=3), threading.Event()
-    ask = endpoint._ask
 
-    def watched(*arguments):
-        try:
-            return ask(*arguments)
-        finally:
-            threading.Timer(0.2, failed.set).start()
+    def reply(question):
+        if question != "bad":
+            return failed.wait(30) and completion(question)
+        threading.Timer(0.2, failed.set).start()
+        return 403, {}
 
-    monkeypatch.setattr(endpoint, "_ask", watched)
-    api.reply = lambda question: (400, {}) if question == "bad" else failed.wait(30) and completion(question)
+    api.reply = reply
     answers = []
-    with pytest.raises(InputError, match="status 400 for sample doc-1"):
+    with pytest.raises(InputError, match="status 403 for sample doc-1"):
         for _, answer in endpoint.answer_each(asking("a", "bad", "c", "d", "e")):
             answers.append(answer)
     assert {"a", "c"} <= set(answers)
@@ -133,8 +131,8 @@ def test_an_audit_that_fails_half_way_pays_for_no_answer_twice(api, tmp_path, mo
     questions = [f"Question {index}?" for index in range(10)]
     rows = [{"id": text, "questions": [{"question": text, "answers": ["yes"]}]} for text in questions]
     data, out = write_jsonl(tmp_path / "data.jsonl", rows), tmp_path / "out"
-    api.reply = lambda question: (400, {}) if question == questions[5] else completion("yes")
-    with pytest.raises(InputError, match="status 400"):
+    api.reply = lambda question: (403, {}) if question == questions[5] else completion("yes")
+    with pytest.raises(InputError, match="status 403"):
         lit_mia.audit(f"{api.url}#m", data, out=out)
     api.reply = lambda _: completion("yes")
     assert "score_ta" in lit_mia.audit(Endpoint(api.url, "m", budget=5, recheck=0), data, out=out)["attacks"]

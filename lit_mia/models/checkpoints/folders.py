@@ -83,7 +83,7 @@ def processor_digest(source: str) -> str:
 
 def weight_shapes(source: str) -> dict[str, list[int]]:
     """Read from the headers of its safetensors files. A damaged one is reported when it is loaded."""
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for path in local_folder(source).glob("*.safetensors"):
         with suppress(SafetensorError), safe_open(path, "pt") as file:
             shapes |= {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118

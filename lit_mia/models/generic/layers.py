@@ -12,7 +12,8 @@ _QUERY_OR_VALUE = r"q_proj|v_proj|q|v|query|value|c_attn|qkv_proj|query_key_valu
 
 def roles(network: Any) -> dict[str, str]:
     names = {module: name for name, module in network.named_modules()}
-    blocks, found = _blocks(network), {}
+    blocks = _blocks(network)
+    found: dict[str, Any] = {}
     for place, block in (("last", blocks[-1]), ("middle", blocks[(len(blocks) - 1) // 2])):
         linear = _linear_layers(block)
         narrowing = [layer for layer, (inputs, outputs) in linear.items() if inputs > outputs >= _width(network)]
