@@ -49,3 +49,10 @@ def llama(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_store(tmp_path_factory):
     return str(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    from tests.small_runs import finder
+
+    return finder(tmp_path_factory)

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import re
 from argparse import ArgumentError
 from collections.abc import Sequence
 from importlib import import_module
@@ -78,6 +79,9 @@ def _parsed(settings: Settings, options: Sequence[str], source: str) -> Experime
     except InputError as error:
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from error
     except (ArgumentError, TypeError, ValueError) as error:
+        if failure := re.search(r"class_path '(.+)':\s+(No module named .+|module .+ has no attribute .+)", str(error)):
+            remedy = "Check its spelling, and that its module is installed or its folder is on PYTHONPATH."
+            raise InputError(f"{source}: cannot import {failure[1]} ({failure[2]}). {remedy}") from error
         raise InputError(f"{source}: {error}\n`lit-mia run --settings` lists the keys.") from error
 
 
