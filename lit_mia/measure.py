@@ -49,7 +49,8 @@ def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fab
         while queries:
             batch = _next_batch(queries, size)
             try:
-                model.verify(batch)
+                if any(cache.signal.access for cache in work):
+                    model.verify(batch)
                 shared = SharedPass(model, store, fabric)
                 for cache, wanted in work.items():
                     asked = [query for query in batch if query in wanted]

@@ -111,7 +111,7 @@ def test_plain_text_is_not_sent_to_an_api(audit):
     rows = [{"id": row["id"], "text": row["answer"], "member": row["member"]} for row in ROWS]
     with stand_in_api() as api, pytest.raises(InputError, match=r"600 samples.*plain text"):
         audit(f"{api.url}#m", rows)
-    assert not api.requests
+    assert [request["question"] for request in api.requests] == ["Say hello."]  # does it give log-probabilities?
 
 
 def test_labels_the_wrong_way_round_do_not_pass(audit, tmp_path):

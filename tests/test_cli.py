@@ -56,7 +56,7 @@ def test_the_written_config_runs_again_without_loading_a_model(run, tmp_path, mo
     assert main(["run", str(run / "config.yaml"), *options]) == 0
     assert_same_scores(run, tmp_path, tolerance=0)
     sweep = [
-        {"class_path": "FL", "init_args": {"tau": 0.01, "max_steps": 3, "poolings": ["max"]}},
+        {"class_path": "FL", "init_args": {"tau": 0.01, "max_steps": 3, "poolings": ["max"], "ablation": True}},
         "zlib",
         "calibrated",
     ]

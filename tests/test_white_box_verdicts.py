@@ -42,7 +42,7 @@ def audit(tmp_path, llama, shared_store):
 
 
 def test_a_model_that_was_trained_on_other_records_passes_with_a_remark_on_its_answers(audit, tmp_path, llama):
-    model = trained(tmp_path, llama, records(300, seed=1), Recipe(epochs=3, rate=1e-2, batch_size=16))
+    model = trained(tmp_path, llama, records(300, seed=1), Recipe(epochs=10, rate=3e-3, batch_size=16))
     results = audit(model, records())
     assert outcome(results) == ("no_leak_found", True, [])
     assert "almost no answer right" in summary(results)

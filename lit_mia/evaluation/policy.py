@@ -109,9 +109,10 @@ def read_policy(path: str | Path) -> Policy:
     settings, problems = {}, []
     for key, value in entries.items():  # one at a time, so that all faults are listed
         try:
-            settings[key] = parser.parse_object({str(key): value})[key]
-            if settings[key] is None:
+            if (parsed := parser.parse_object({str(key): value})[key]) is None:
                 problems.append(f"`{key}` has no value. Give it one, or remove it.")
+            else:
+                settings[key] = parsed
         except (ArgumentError, TypeError, ValueError):
             keys = ", ".join(limit.name for limit in fields(Policy))
             problems.append(f"`{key}: {value}` is not a limit. Give one of {keys} a value, {example}.")

@@ -11,11 +11,13 @@ from lit_mia.attacks.docmia import FL, IG
 from lit_mia.attacks.redaction import Redaction
 from lit_mia.attacks.tokens import MaxRenyi, MinK, MinKPlusPlus, Zlib
 from lit_mia.sample import Media, Ocr, Query, Question, Sample
-from lit_mia.signals.basic import token_statistics
+from lit_mia.signals.basic import TokenStatistics, token_statistics
 from lit_mia.signals.redaction import redacted
 
 
 class Measurements(list):
+    signal = TokenStatistics()
+
     def required(self, query):
         return self[int(query.id)]
 

@@ -25,7 +25,9 @@ def test_all_faults_are_listed_at_once(tmp_path):
     assert all(problem.startswith(str(path)) for problem in error.value.problems)
 
 
-@pytest.mark.parametrize("text", [None, "", "{}", "- 1", "a: [", "max_auc:", "max_tpr_at_fpr: 0.05", "forbid_leak: no"])
+@pytest.mark.parametrize(
+    "text", [None, "", "{}", "- 1", "a: [", "max_auc:", "max_tpr_at_fpr:", "max_tpr_at_fpr: 0.05", "forbid_leak: no"]
+)
 def test_a_file_that_limits_nothing_is_refused(tmp_path, text):
     if text is not None:
         (tmp_path / "policy.yaml").write_text(text)

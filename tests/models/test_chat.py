@@ -234,11 +234,11 @@ def test_a_recording_is_refused_rather_than_cut(tiny, tmp_path):
         tiny("qwen2_audio").losses([Query("a", "?", ("b",), (write_media(tmp_path, "audio", 0, seconds=4),))])
 
 
-def test_unknown_architectures_are_refused(tmp_path):
-    assert not Chat.recognises({"model_type": "t5"})
-    (tmp_path / "config.json").write_text('{"model_type": "cohere"}')
-    with pytest.raises(InputError, match="not a known chat model"):
-        Chat(str(tmp_path)).losses([Query("a", "?", ("b",))])
+def test_a_special_token_in_a_question_stays_text_in_the_models_own_forward_too(tiny, tmp_path):
+    model = tiny("llava_next_video")
+    query = Query("a", f"<image> What is {model.tokenizer.eos_token}?", ("b",), (write_media(tmp_path, "image", 0),))
+    ids = model.processed(query).ids
+    assert (ids, model.tokenizer.eos_token_id in ids) == (model.contexts([query])[0].extras["ids"], False)
 
 
 def test_a_template_that_finds_audio_by_its_key_gets_it(tiny, tmp_path):

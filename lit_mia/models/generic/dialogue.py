@@ -66,10 +66,14 @@ class Dialogue:
         text = self._unexpanded(query)
         if query.media and not self.writer.chat_template:
             text = text.removesuffix("\n")  # such a processor ends the prompt in its own way
-        start, is_marked = self.tokenizer.bos_token, self._literal(query.prompt) != query.prompt
-        return text, {"add_special_tokens": not (start and text.startswith(start))} | (
-            {"sanitize_control_tokens": True} if is_marked else {}
-        )
+        start = self.tokenizer.bos_token
+        has_start = bool(start and text.startswith(start))
+        own = MEDIA_TAG.sub("", query.prompt) if query.media else query.prompt
+        if self._literal(own) == own:
+            return text, {"add_special_tokens": not has_start}
+        # transformers adds no special token to a text in which some are to be read as plain text.
+        opening = start if self._adds_start and not has_start else ""
+        return opening + text, {"add_special_tokens": False, "sanitize_control_tokens": True}
 
     def _unexpanded(self, query: Query) -> str:
         return "" if query.is_plain_text else self._render(self._content(query)).rpartition(_ANSWER)[0].rstrip(" ")
