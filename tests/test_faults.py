@@ -4,14 +4,16 @@ import errno
 import multiprocessing
 import os
 import random
+import resource
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from lit_mia.cli import main
-from tests.runs import PROBE, assert_same_scores, small_model, write_config
+from tests.runs import COMMAND, PROBE, assert_same_scores, small_model, write_config
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,17 @@ def test_a_full_disk_gives_a_clear_error_and_then_resumes(config, clean, tmp_pat
     assert "No space left" in capsys.readouterr().err
     assert main(["run", config, "--out", str(tmp_path)]) == 0
     assert_same_scores(clean, tmp_path)
+
+
+def test_a_disk_that_fills_while_a_model_is_saved_gives_a_clear_error(config, tmp_path):
+    done = subprocess.run(
+        [*COMMAND, "run", config, "--out", str(tmp_path)],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert (done.returncode, "Traceback" in done.stderr, "cannot be written" in done.stderr) == (1, False, True), done
+    assert not (tmp_path / "target").exists()
 
 
 def test_truncated_files_are_measured_again_or_named(config, clean, tmp_path, capsys):
