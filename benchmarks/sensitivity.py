@@ -19,23 +19,26 @@ RIVALS = {
 FIGURES = {"auc": None, "tpr_at_0.01": 0.01, "tpr_at_0.03": 0.03}
 
 
-def against_best(runs: list[list[dict[str, Any]]], attack: str, fpr: float | None) -> dict[str, Any]:
+def read_scores(folder: Path) -> list[dict[str, Any]]:
+    lines = (folder / "scores.csv").read_text("utf-8").splitlines()
+    return list(csv.DictReader(lines, quoting=csv.QUOTE_NONNUMERIC))
+
+
+def against_best(runs: list[list[dict[str, Any]]], attack: str, rivals: list[str], fpr: float | None) -> dict[str, Any]:
     def compared(rival: str) -> dict[str, Any]:
         splits = [Split(*([row[name] for row in rows] for name in ("member", attack, rival))) for rows in runs]
         return {"rival": rival, **compare_attacks(splits, fpr)}
 
-    return max((compared(rival) for rival in RIVALS[attack] if rival in runs[0][0]), key=lambda found: found["second"])
+    return max((compared(rival) for rival in rivals if rival in runs[0][0]), key=lambda found: found["second"])
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    folders = parser.parse_args(arguments).folders
-    tables = [(folder / "scores.csv").read_text("utf-8").splitlines() for folder in folders]
-    runs = [list(csv.DictReader(lines, quoting=csv.QUOTE_NONNUMERIC)) for lines in tables]
+    runs = list(map(read_scores, parser.parse_args(arguments).folders))
     for attack in (name for name in RIVALS if name in runs[0][0]):
         for figure, fpr in FIGURES.items():
-            print(json.dumps({"attack": attack, "figure": figure, **against_best(runs, attack, fpr)}))
+            print(json.dumps({"attack": attack, "figure": figure, **against_best(runs, attack, RIVALS[attack], fpr)}))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,10 @@ ATTACKS = {
     "calibrated": Entry("calibrated.Calibrated", "logits", "log-odds against cross-fitted references"),
     "calibrated_answers": Entry("calibrated.CalibratedAnswers", "text", "right answers against the references"),
     "ez_mia": Entry("calibrated.EZMIA", "logits", "gain over the references on wrong tokens"),
+    "base_ratio": Entry("against_base.BaseRatio", "logits", "mean gain in log-probability over the base"),
+    "windows": Entry("against_base.Windows", "logits", "WBC: windows of tokens that gain over the base"),
+    "ez_mia_base": Entry("against_base.EZMIABase", "logits", "gain over the base on wrong tokens"),
+    "weight_change": Entry("against_base.WeightChange", "weights", "whitened gradient along the change in the weights"),
     "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),
 }
 DOCUMENT_FAMILIES = ("vt5", "donut", "pix2struct")

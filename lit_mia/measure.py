@@ -39,10 +39,23 @@ def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fab
     fabric.barrier()  # all processes must divide the same work
     if not work:
         return
+    model.to(fabric.device)
+    joint = {cache: work.pop(cache) for cache in list(work) if cache.signal.is_joint}
+    if work:
+        _in_batches(model, work, store, fabric, title)
+    for cache, wanted in joint.items():
+        model.release()
+        # Every process does this work, so that none waits at the barrier for longer than it may.
+        for query, measurement in cache.signal.measure(SharedPass(model, store, fabric), list(wanted)):
+            if fabric.is_global_zero:
+                cache.write(query, measurement)
+    fabric.barrier()
+
+
+def _in_batches(model: Model, work: dict[Cache, set[Query]], store: Store, fabric: Fabric, title: str) -> None:
     queries = sorted(set().union(*work.values()), key=lambda query: (query.id, query.digest))
     own_ids = set(list(dict.fromkeys(query.id for query in queries))[fabric.global_rank :: fabric.world_size])
     queries = [query for query in queries if query.id in own_ids]
-    model.to(fabric.device)
     total = sum(query.id in own_ids for wanted in work.values() for query in wanted)
     size = model.batch_size
     with progress(title, total, "item", shown=fabric.is_global_zero) as bar:
@@ -70,7 +83,6 @@ def measure(model: Model, requests: Iterable[Request], store: Store, fabric: Fab
                 continue
             del shared
             garbage_collection_cuda()
-    fabric.barrier()
 
 
 def _next_batch(queries: Sequence[Query], size: int) -> Sequence[Query]:

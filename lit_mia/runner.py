@@ -35,6 +35,10 @@ class AuditModels:
     by_role: Mapping[Role, Sequence[Model]]
     seen_by_references: Mapping[str, Sequence[bool]] = field(default_factory=dict)
 
+    @property
+    def base(self) -> Model | None:
+        return next(iter(self.by_role.get("base", ())), None)
+
     def with_model(self, role: Role, model: Model) -> "AuditModels":
         return replace(self, by_role={**self.by_role, role: [model]})
 
@@ -127,14 +131,15 @@ class Runner:
     ) -> None:
         """Measure all that the attacks need, one model after another."""
         for role, in_role in models.by_role.items():
-            requests = requests_of(attacks, role, samples, self.seed)
+            requests = requests_of(attacks, role, samples, self.seed, models.base)
             for number, model in enumerate(in_role, 1):
                 title = f"reference {number}" if role == "references" else f"the {role}"
                 self.measure_requests(model, requests, purpose or title)
 
     def evidence(self, models: AuditModels, samples: Sequence[Sample], scope: Scope | None = None) -> Evidence:
         def caches(need: Need) -> list[Cache]:
-            return [Cache(self.store, model, need.signal) for model in models.by_role[need.role]]
+            signal = need.signal.among(samples, models.base)
+            return [Cache(self.store, model, signal) for model in models.by_role[need.role]]
 
         return Evidence(
             samples, caches, models.seen_by_references, self.seed, self.strict_answers, scope or "assistant"
@@ -172,9 +177,11 @@ class Runner:
             yield
 
 
-def requests_of(attacks: Sequence[Attack], role: Role, samples: Sequence[Sample], seed: int) -> list[Request]:
+def requests_of(
+    attacks: Sequence[Attack], role: Role, samples: Sequence[Sample], seed: int, base: Model | None
+) -> list[Request]:
     return [
-        (need.signal, attack.chosen(samples, seed))
+        (need.signal.among(chosen := attack.chosen(samples, seed), base), chosen)
         for attack in attacks
         for need in attack.needs()
         if need.role == role

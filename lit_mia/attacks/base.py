@@ -15,7 +15,7 @@ from lit_mia.sample import Query, Sample, Scope
 from lit_mia.signals.base import Cache, Signal
 from lit_mia.store import Measurement
 
-Role = Literal["target", "proxy", "references"]
+Role = Literal["target", "base", "proxy", "references"]
 
 
 class Need(NamedTuple):
@@ -106,7 +106,10 @@ class Attack(ABC):
 
     usual_name: ClassVar[str]
     needs_same_tokens: ClassVar[bool] = False
-    """Whether it compares the target with references token by token."""
+    """Whether it compares the target with references, or its base, token by token."""
+    needs_base: ClassVar[bool] = False
+    scores_tokens: ClassVar[bool] = False
+    """Whether `tokens` matters to it, though it reads no token statistics."""
     also_needs: ClassVar[type[Model]] = Model
     """A capability of the target beyond those that its signals ask for."""
     false_alarm_limit: ClassVar[float | None] = None
@@ -128,12 +131,17 @@ class Attack(ABC):
     @property
     def capabilities(self) -> list[type[Model]]:
         """What it takes of the target. A proxy is trained on the target's answers."""
-        of_role = {"proxy": Generation, "references": Model}
+        of_role = {"proxy": Generation, "references": Model, "base": Model}
         return [self.also_needs, *(of_role.get(need.role, need.signal.capability) for need in self.needs())]
 
     @property
     def access(self) -> Access:
         return max(capability.level for capability in self.capabilities)
+
+    @property
+    def control(self) -> "Attack":
+        """What is run on the base model in its place, under its name."""
+        return self
 
     def fitted(self, *, has_proxy: bool, has_references: bool) -> Self:
         """The attack with its open choices made."""

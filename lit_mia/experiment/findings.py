@@ -50,7 +50,7 @@ def investigate(plan: Plan, runner: Runner) -> Findings:
     )
     findings = _with_studies(_with_behaviour(findings, plan, models, controls, runner), plan, runner)
     if controls and (wanted := Outcome(findings).controls_wanted):
-        slow = [attack for attack in selection.attacks if attack.name in wanted]
+        slow = [attack.control for attack in selection.attacks if attack.name in wanted]
         runner.measure_for(slow, controls, plan.audit.samples, "for the control")
         findings = replace(findings, controls={**findings.controls, **_scores(slow, controls, plan, runner)})
     return findings
@@ -133,10 +133,12 @@ def _section(name: str, found: StudyResult) -> Section:
 def _question_limits(plan: Plan, models: AuditModels, runner: Runner) -> Curve:
     if (attack := plan.selection.headline) is None:
         return []
-    return [
-        (limit, runner.scores(attack, models, [sample.with_at_most(limit) for sample in plan.audit.samples]))
-        for limit in sorted(plan.experiment.question_limits)
-    ]
+    points: Curve = []
+    for limit in sorted(plan.experiment.question_limits):
+        samples = [sample.with_at_most(limit) for sample in plan.audit.samples]
+        runner.measure_for([attack], models, samples)  # only a joint signal has anything left to measure
+        points.append((limit, runner.scores(attack, models, samples)))
+    return points
 
 
 def _proxy_curve(plan: Plan, models: AuditModels, runner: Runner) -> Curve:

@@ -45,7 +45,8 @@ def measured_models(plan: Plan, target: Model, runner: Runner) -> AuditModels:
         references, seen = train_references(
             training.base, samples, training.recipe, plan.experiment.references.count, runner
         )
-    helpers = AuditModels({"references": references, "proxy": _proxies(plan, target, runner)}, seen)
+    bases = [plan.audit.base] if plan.audit.base else []
+    helpers = AuditModels({"base": bases, "references": references, "proxy": _proxies(plan, target, runner)}, seen)
     runner.measure_for(plan.selection.attacks, helpers, samples)
     return helpers.with_model("target", target)
 

@@ -61,7 +61,7 @@ class Plan:
 
     def requests(self, role: Role, attacks: Sequence[Attack] | None = None) -> list[Request]:
         chosen = self.selection.attacks if attacks is None else attacks
-        return requests_of(chosen, role, self.audit.samples, self.audit.seed)
+        return requests_of(chosen, role, self.audit.samples, self.audit.seed, self.audit.base)
 
     @property
     def asks_questions(self) -> bool:
@@ -82,7 +82,7 @@ class Plan:
     @property
     def quick_controls(self) -> list[Attack]:
         """The attacks that are always run on the base too. A slow one is, if the verdict would rest on it."""
-        main = (attack for attack in self.selection.attacks if not attack.ablation)
+        main = (attack.control for attack in self.selection.attacks if not attack.ablation)
         return [attack for attack in main if not any(need.signal.is_slow for need in attack.needs())]
 
     @property

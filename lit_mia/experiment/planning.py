@@ -76,6 +76,8 @@ def _capabilities(experiment: Experiment, audit: Audit, target: Model, opened: O
         no_references=None if opened.references else next((why for why, found in obstacles.items() if found), None),
         trained_on=trained_on(experiment, target, audit.samples),
         same_tokens=isinstance(target, LocalModel) and all(map(target.shares_tokens, references)),
+        base=audit.base,
+        no_base=opened.why_no_base,
     )
 
 

@@ -10,6 +10,7 @@ from lit_mia.attacks.base import Attack, Role
 from lit_mia.attacks.baselines import ANSWERS, TOKENS
 from lit_mia.catalog import ATTACKS, BLIND, DOCUMENT_FAMILIES, STRONGEST, STRONGEST_FIRST
 from lit_mia.models.base import Access, Model
+from lit_mia.models.local import LocalModel
 from lit_mia.sample import Sample, Scope
 
 
@@ -26,6 +27,9 @@ class Capabilities:
     """Which tokens of a conversation the target was trained on, if that is known."""
     same_tokens: bool
     """Whether the references share the target's tokenizer."""
+    base: LocalModel | None = None
+    no_base: str = ""
+    """Why there is none, if so."""
 
     @property
     def asks_nothing(self) -> bool:
@@ -44,7 +48,8 @@ class Capabilities:
             for sample in self.samples
             if (own := sample.questions[0].transcript) and (own.turns or sample.questions[0].text)
         ]
-        if attack.tokens or not chats or not any(need.signal == TOKENS.signal for need in attack.needs()):
+        scores_tokens = attack.scores_tokens or any(need.signal == TOKENS.signal for need in attack.needs())
+        if attack.tokens or not chats or not scores_tokens:
             return [attack]
         if attack.access == Access.TEXT:  # it compares the references with one answer
             return [replace(attack, tokens="completion")]
@@ -67,9 +72,19 @@ class Capabilities:
             return "no `proxy` is described"
         if "references" in roles and self.no_references:
             return self.no_references
-        if attack.needs_same_tokens and not self.same_tokens:
+        if attack.needs_same_tokens and "references" in roles and not self.same_tokens:
             return "the references do not share the target's tokenizer"
-        return self.unsuited(attack)
+        return (self._base_obstacle(attack) if attack.needs_base else None) or self.unsuited(attack)
+
+    def _base_obstacle(self, attack: Attack) -> str | None:
+        target = self.target
+        if self.base is None:
+            return self.no_base
+        if attack.needs_same_tokens and not (isinstance(target, LocalModel) and target.shares_tokens(self.base)):
+            return "the base model is not known to share the target's tokenizer"
+        if attack.access == Access.WEIGHTS and isinstance(target, LocalModel) and not target.adapter:
+            return "quantised weights cannot be compared with the base's" if target.is_quantized else None
+        return None
 
 
 @dataclass(frozen=True)

@@ -185,6 +185,10 @@ class LocalModel(Generation, Gradients):
 
     @cached_property
     def network(self) -> nn.Module:  # type: ignore[override]
+        return self.loaded()
+
+    def loaded(self, *, merge: bool = True) -> nn.Module:
+        """A new network. Unless `merge` is off, its adapter is merged wherever that loses nothing."""
         if self.adapter or self.is_quantized:
             import_bitsandbytes_offline()
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
@@ -192,7 +196,7 @@ class LocalModel(Generation, Gradients):
             if self.adapter:
                 # Half precision would round most of a small change away, so there the adapter stays apart.
                 network = adapters.adapted(
-                    network, self.adapter, merge=not (self.is_half_precision or self.places_itself)
+                    network, self.adapter, merge=merge and not (self.is_half_precision or self.places_itself)
                 )
             return (network if self.places_itself else network.to(self.device)).eval()
 

@@ -91,9 +91,10 @@ def finding(results: Results) -> list[str]:
         ]
     attack = results["attacks"][name]
     counts = attack["counts_at_fpr"]["0.01"]
+    plausible = f"{low:.0%} to {high:.0%}" if low else f"up to {high:.0%}; a lower bound takes more documents"
     exposed = (
-        f"In the worst case, {worst['tpr_at_fpr']['0.01']:.0%} of training documents are exposed (plausibly {low:.0%} "
-        f"to {high:.0%}): the {name} attack picked out {counts['members']:,} of {attack['members']:,} while wrongly "
+        f"In the worst case, {worst['tpr_at_fpr']['0.01']:.0%} of training documents are exposed (plausibly "
+        f"{plausible}): the {name} attack picked out {counts['members']:,} of {attack['members']:,} while wrongly "
         f"accusing {counts['non_members']:,} of {attack['non_members']:,} others."
     )
     ranks = (

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest, settings_digest
 from lit_mia.models.base import Access, Model
-from lit_mia.sample import Query, Scope
+from lit_mia.sample import Query, Sample, Scope
 from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Measurement, Store
 
@@ -21,6 +21,8 @@ class Signal(ABC):
     """Whether it runs the shared pass with gradients. It then goes first, and the others reuse that pass."""
     is_slow: ClassVar[bool] = False
     """Whether it takes many passes for each query."""
+    is_joint: ClassVar[bool] = False
+    """Whether a query's measurement depends on the others that it is `among`. All then come in one batch."""
 
     @abstractmethod
     def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
@@ -29,6 +31,10 @@ class Signal(ABC):
     @property
     def access(self) -> Access:
         return self.capability.level
+
+    def among(self, samples: Sequence[Sample], base: Model | None) -> Self:
+        """For an audit of these samples, on a model that was tuned from `base`."""
+        return self
 
     def for_model(self, model: Model) -> Self:
         """With settings left open taken from the model's family."""

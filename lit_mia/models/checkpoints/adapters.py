@@ -20,6 +20,10 @@ def adapts_embeddings(adapter: str) -> bool:
     return bool(re.search("embed|lm_head|wte|shared", str(targets)))
 
 
+def is_lora(adapter: str) -> bool:
+    return folders.read_json(folders.local_folder(adapter) / CONFIG).get("peft_type") == "LORA"
+
+
 def vocabulary_size(adapter: str) -> int | None:
     """The number of tokens, if the adapter holds embeddings or a change to them."""
     for name, shape in folders.weight_shapes(adapter).items():

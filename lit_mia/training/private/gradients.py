@@ -4,14 +4,14 @@ Gradients come as blocks [some units, all weights], so that memory does not grow
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
+from lit_mia.models.linear_calls import linear_calls
 from lit_mia.models.local import LocalModel
-from lit_mia.models.tensors import BATCH_ROWS, at_least_single
+from lit_mia.models.tensors import at_least_single
 from lit_mia.sample import Sample, Scope
 from lit_mia.training.private.batches import Unit
 
@@ -33,7 +33,9 @@ class UnitGradients:
         }
         self.can_share_passes = all(id(weight) in layers for weight in weights)
         """Whether only such layers are trained as keep the queries of a pass apart, as with LoRA."""
-        self._starts = {layers[id(w)]: start for w, start in zip(weights, starts, strict=True) if id(w) in layers}
+        self._starts: dict[nn.Module, int] = {
+            layers[id(w)]: start for w, start in zip(weights, starts, strict=True) if id(w) in layers
+        }
 
     def of(self, units: Sequence[Unit]) -> Iterator[Tensor]:
         """A row for each unit, in order. Each block must be used before the next is asked for."""
@@ -72,22 +74,13 @@ class UnitGradients:
         queries = [query for _, _, sample in samples for query in sample.queries]
         owners = [number for number, _, sample in samples for _ in sample.queries]
         shares = [1 / len(unit) / len(sample.queries) for _, unit, sample in samples for _ in sample.queries]
-        calls: list[tuple[int, Tensor, tuple[int, ...]]] = []
-        outputs: list[Tensor] = []
-
-        def record(layer: nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            rows = BATCH_ROWS.get() or range(len(queries))
-            calls.append((self._starts[layer], inputs[0].detach(), tuple(owners[row] for row in rows)))
-            outputs.append(output)
-
-        with ExitStack() as hooks:
-            for layer in self._starts:
-                hooks.enter_context(layer.register_forward_hook(record))
-            losses = self.model.losses(queries)
-        indices = {rows: torch.tensor(rows, device=losses.device) for rows in {rows for _, _, rows in calls}}
-        backward = torch.autograd.grad(losses, outputs, losses.new_tensor(shares), materialize_grads=True)
         block = at_least_single(self.weights[0].new_zeros(len(units), self.width))
-        for (start, given, rows), gradient in zip(calls, backward, strict=True):
-            by_query = torch.bmm(gradient.mT, given.to(gradient.dtype)).flatten(1)
-            block[:, start : start + by_query.shape[1]].index_add_(0, indices[rows], by_query.to(block.dtype))
+        calls = linear_calls(self._starts, lambda: self.model.losses(queries), shares)
+        indices = {
+            rows: torch.tensor([owners[row] for row in rows], device=block.device)
+            for rows in {tuple(call.rows) for call in calls}
+        }
+        for layer, given, gradient, rows in calls:
+            by_query, start = torch.bmm(gradient.mT, given.to(gradient.dtype)).flatten(1), self._starts[layer]
+            block[:, start : start + by_query.shape[1]].index_add_(0, indices[tuple(rows)], by_query.to(block.dtype))
         return block

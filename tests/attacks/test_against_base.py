@@ -1,0 +1,134 @@
+"""Attacks that compare a model with its base, on small models that are really tuned."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from lit_mia import InputError
+from lit_mia.attacks.against_base import BaseRatio, EZMIABase, WeightChange, Windows
+from lit_mia.data.files import Files
+from lit_mia.models.chat import Chat
+from lit_mia.models.opening import open_local
+from lit_mia.runner import AuditModels, Runner
+from lit_mia.signals.weight_change import gradients as per_query
+from lit_mia.signals.weight_change import signal
+from lit_mia.signals.weight_change.midway import midway
+from lit_mia.signals.weight_change.whitening import Whitening, own_shares
+from lit_mia.store import Store
+from lit_mia.training.recipe import Lora, Recipe
+from tests import codes, tiny_chat
+from tests.codes import outcome, records, word
+from tests.layouts import write_jsonl
+
+ROWS = records(40)
+RECIPES = {
+    "full": Recipe(epochs=1, rate=1e-3, batch_size=4),
+    "lora": Recipe(epochs=1, rate=3e-3, batch_size=4, lora=Lora(rank=8, dropout=0.0, targets="all-linear")),
+}
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    return Files(write_jsonl(tmp_path_factory.mktemp("data") / "codes.jsonl", ROWS)).split
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def tuned(request, tmp_path_factory, llama, split):
+    runner = Runner(Store(tmp_path_factory.mktemp("store")))
+    return runner.helper_model(Chat(str(llama), max_answer_tokens=6), split.training, RECIPES[request.param])
+
+
+def scores(attack, target, base, samples, folder):
+    runner, models = Runner(Store(folder)), AuditModels({"target": [target], "base": [base]})
+    runner.measure_for([attack], models, samples)
+    return runner.scores(attack, models, samples).values
+
+
+def test_gains_have_their_known_values():
+    gains, is_top = np.array([1.0, -2, 3, 1]), np.array([False, False, False, True])
+    found = [attack.of_document(gains, is_top) for attack in (BaseRatio(), Windows(widths=(2, 3)), EZMIABase())]
+    assert found == pytest.approx([0.75, 5 / 6, 4 / 6])
+    assert Windows().of_document(np.array([0.1]), is_top[:1]) == 1
+
+
+def test_one_epoch_is_read_from_the_weights_where_the_loss_shows_little(tuned, llama, tmp_path):
+    results = codes.audit(tmp_path, tuned, ROWS, llama, attacks=["loss_ta", "base_ratio", "weight_change"])
+    aucs = {name: found["auc"] for name, found in results["attacks"].items()}
+    assert aucs["weight_change"] > 0.2 + max(aucs["loss_ta"], aucs["base_ratio"]), aucs
+    assert outcome(results)[0] == "leak"
+
+
+def test_records_that_it_never_saw_score_alike(tuned, llama, tmp_path):
+    results = codes.audit(tmp_path, tuned, records(100, seed=1), llama, attacks=["weight_change"])
+    assert results["attacks"]["weight_change"]["auc"] == pytest.approx(0.5, abs=0.1)
+    assert outcome(results)[0] != "leak"
+
+
+def test_its_control_is_the_loss_of_the_base(tuned, llama, tmp_path):
+    alone = codes.audit(tmp_path, tuned, ROWS, llama, attacks=["weight_change", "base_ratio", "loss_ta"])["control"]
+    assert alone["auc"]["weight_change"] == alone["auc"]["base_ratio"] == alone["auc"]["loss_ta"] != 0.5
+
+
+def test_a_model_that_is_its_own_base_scores_nothing(llama, split, tmp_path):
+    copy = Chat(str(shutil.copytree(llama, tmp_path / "copy")))
+    assert not scores(WeightChange(), copy, Chat(str(llama)), split.audited[:4], tmp_path).any()
+
+
+def test_without_a_base_it_says_so(llama, tmp_path):
+    with pytest.raises(InputError, match=r"weight_change cannot run: .*base"):
+        codes.audit(tmp_path, Chat(str(llama)), ROWS, None, attacks=["weight_change"])
+
+
+def test_scores_depend_on_neither_order_nor_passes_and_the_target_is_untouched(
+    tuned, llama, split, tmp_path, monkeypatch
+):
+    before = next(tuned.logits(split.audited[0].queries))
+    first = scores(WeightChange(), tuned, Chat(str(llama)), split.audited, tmp_path / "first")
+    monkeypatch.setattr(per_query, "MOST_A_PASS", 1)
+    second = scores(WeightChange(), tuned, Chat(str(llama)), split.audited[::-1], tmp_path / "second")
+    np.testing.assert_allclose(first, second[::-1], atol=0.01 * first.std())
+    assert torch.equal(before, next(tuned.logits(split.audited[0].queries)))
+
+
+def test_blocks_keep_the_ranking_and_other_data_is_measured_anew(tuned, llama, split, tmp_path, monkeypatch):
+    whole = scores(WeightChange(), tuned, Chat(str(llama)), split.audited, tmp_path)
+    monkeypatch.setattr(signal, "BLOCK", 30)
+    parts = scores(WeightChange(), tuned, Chat(str(llama)), split.audited[1:], tmp_path)
+    assert 0.9 < np.corrcoef(whole[1:], parts)[0, 1] < 0.9999
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_gradients_are_those_of_autograd(family, split, tmp_path):
+    base = open_local(str(tiny_chat.write_causal(tmp_path / "base", family)))
+    target = Runner(Store(tmp_path)).helper_model(base, split.training[:8], RECIPES["full"])
+    model, changes = midway(target, base, 0.5)
+    for name, weight in model.network.named_parameters():
+        ends = (own.network.get_parameter(name) for own in (base, target))
+        torch.testing.assert_close(weight, sum(ends) / 2)
+    queries = [replace(split.audited[n].queries[0], answers=(word(n, length=n + 2),)) for n in range(3)]
+    [(group, layers)] = per_query.gradients(model, changes, queries, "assistant")
+    for row, query in enumerate(group):
+        plain = torch.autograd.grad(-model.losses([query]), [layer.weight for layer in changes])
+        plain = torch.cat([(own.T if family == "gpt2" else own).flatten() for own in plain])
+        fast = torch.cat([own[row].flatten() for own in layers])
+        torch.testing.assert_close(fast, plain / plain.norm(), atol=1e-5, rtol=1e-3)
+
+
+def test_whitening_evens_out_the_variances():
+    random = torch.Generator().manual_seed(0)
+    left, right = (torch.randn(size, size, generator=random) + 2 * torch.eye(size) for size in (5, 3))
+    drawn = left @ torch.randn(20_000, 5, 3, generator=random) @ right
+    whitening = Whitening(drawn[0])
+    whitening.add(drawn)
+    whitening.finish(1e-9)
+    covariance = whitening(drawn).flatten(1).T.cov()
+    torch.testing.assert_close(covariance / covariance.diagonal().mean(), torch.eye(15), atol=0.06, rtol=0)
+
+
+def test_a_record_is_not_credited_with_the_share_of_one_like_it():
+    directions = torch.tensor([[1.0, 0, 0], [0.8, 0.6, 0], [0, 0, 1]])
+    shares = own_shares(directions @ directions[0], directions, ridge=1e-6)
+    torch.testing.assert_close(shares, torch.tensor([0.6, 0, 0], dtype=torch.float64), atol=1e-4, rtol=0)
