@@ -70,7 +70,7 @@ def test_every_attack_runs(family, device, multiple_choice, tmp_path):
     assert results["model"]["family"] == family
     assert set(ATTACKS) <= set(results["attacks"])
     assert all(math.isfinite(float(row[name])) for row in rows for name in ATTACKS)
-    for name in ("loss_ta", "gradient_ua", "fl", "fl_lora", "ig", "calibrated", "neighbourhood"):
+    for name in ("loss_ta", "gradient_ua", "fl", "fl_lora", "ig", "calibrated", "neighbourhood", "weight_change"):
         assert len({row[name] for row in rows}) > 1, name
 
 

@@ -117,6 +117,22 @@ def test_gradients_are_those_of_autograd(family, split, tmp_path):
         torch.testing.assert_close(fast, plain / plain.norm(), atol=1e-5, rtol=1e-3)
 
 
+def test_a_pass_that_does_not_fit_is_split_and_then_explained(tuned, llama, split, monkeypatch):
+    model, changes = midway(tuned, Chat(str(llama)), 0.5)
+    queries, logits, room = [sample.queries[0] for sample in split.audited[:3]], model.logits, 1
+
+    def within_room(asked):
+        if len(asked) > room:
+            raise torch.OutOfMemoryError
+        return logits(asked)
+
+    monkeypatch.setattr(model, "logits", within_room)
+    assert [len(group) for group, _ in per_query.gradients(model, changes, queries, "all")] == [1, 1, 1]
+    room = 0
+    with pytest.raises(InputError, match="does not fit in the device's memory"):
+        list(per_query.gradients(model, changes, queries, "all"))
+
+
 def test_whitening_evens_out_the_variances():
     random = torch.Generator().manual_seed(0)
     left, right = (torch.randn(size, size, generator=random) + 2 * torch.eye(size) for size in (5, 3))

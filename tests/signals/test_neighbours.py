@@ -103,8 +103,9 @@ def test_the_answer_is_edited_on_request_or_where_the_prompt_has_no_words(prompt
 def test_stored_losses_are_those_of_separate_passes(model, neighbours, tmp_path, media, monkeypatch):
     neighbours = replace(neighbours, media=media)
     sample = Sample("a", (Question(RUSSIAN, ("четыре",)),), (write_media(tmp_path, "image", 0),))
-    seen, see = [], model.encode_media
-    monkeypatch.setattr(model, "encode_media", lambda query: seen.append(query) or see(query))
+    model.verify(sample.queries)
+    seen, encode = [], model.encode_media
+    monkeypatch.setattr(model, "encode_media", lambda query: seen.append(query) or encode(query))
     measurement = measured(model, NeighbourLosses(neighbours), sample, tmp_path)
     assert len(seen) == (9 if media else 1)
     queries = [*sample.queries, *neighbours.of(sample.queries[0], measured(model, neighbours, sample, tmp_path))]

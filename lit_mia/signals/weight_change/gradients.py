@@ -1,12 +1,13 @@
 """Each query's own gradient in the layers that fine-tuning changed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lit_mia.errors import InputError
 from lit_mia.models.linear_calls import Call, linear_calls
 from lit_mia.models.local import LocalModel
 from lit_mia.sample import Query, Scope, in_scope
@@ -26,12 +27,27 @@ def gradients(
     waiting = _passes(queries, CHARACTERS_A_PASS.get(model.device.type, CHARACTERS_A_PASS["cpu"]))
     while waiting:
         group = waiting.pop()
-        with torch.enable_grad():
-            calls = linear_calls(changes, partial(_log_likelihoods, model, group, scope), [1.0] * len(group))
-        if len(group) > 1 and not all(call.given.ndim > 2 and len(call.given) == len(call.rows) for call in calls):
-            waiting += [[query] for query in group]  # some layer mixes the queries' rows
+        calls = _calls(model, changes, group, scope)
+        if calls is None:
+            waiting += [[query] for query in group]
             continue
         yield group, _unit_length(_by_layer(calls, changes, len(group)))
+
+
+@torch.enable_grad()
+def _calls(model: LocalModel, layers: Iterable[nn.Module], group: Sequence[Query], scope: Scope) -> list[Call] | None:
+    """None if the queries cannot share a pass: memory runs out, or some layer mixes their rows."""
+    try:
+        calls = linear_calls(layers, partial(_log_likelihoods, model, group, scope), [1.0] * len(group))
+    except torch.OutOfMemoryError as error:
+        if len(group) > 1:
+            return None
+        raise InputError(
+            f"{model.name}: the gradient of sample {group[0].id} does not fit in the device's memory. Set `dtype` to "
+            "bfloat16, or name the `attacks` without weight_change. What was measured is kept."
+        ) from error
+    are_apart = all(call.given.ndim > 2 and len(call.given) == len(call.rows) for call in calls)
+    return calls if are_apart or len(group) == 1 else None
 
 
 def _passes(queries: Sequence[Query], room: int) -> list[list[Query]]:
