@@ -144,6 +144,17 @@ def test_whitening_evens_out_the_variances():
     torch.testing.assert_close(covariance / covariance.diagonal().mean(), torch.eye(15), atol=0.06, rtol=0)
 
 
+def test_whitening_survives_units_that_seldom_or_never_fire():
+    random = torch.Generator().manual_seed(0)
+    for _ in range(20):
+        fires = torch.rand(200, generator=random) < 0.1
+        drawn = torch.randn(2, 200, 3, generator=random) @ torch.randn(2, 3, 200, generator=random) * fires
+        whitening = Whitening(drawn[0])
+        whitening.add(drawn)
+        whitening.finish(1e-3)
+        assert whitening(torch.ones(200, 200)).isfinite().all()
+
+
 def test_a_record_is_not_credited_with_the_share_of_one_like_it():
     directions = torch.tensor([[1.0, 0, 0], [0.8, 0.6, 0], [0, 0, 1]])
     shares = own_shares(directions @ directions[0], directions, ridge=1e-6)

@@ -16,13 +16,20 @@ class Whitening:
             moment.addmm_(stacked.T, stacked)
 
     def finish(self, damping: float) -> None:
-        scaled = (moment / moment.diagonal().mean().clamp_min(1e-30) for moment in self._moments)
-        (left, self._left), (right, self._right) = map(torch.linalg.eigh, scaled)
-        self._scale = (left.clamp_min(0)[:, None] * right.clamp_min(0) + damping).rsqrt()
+        (left, self._left), (right, self._right) = map(_spectrum, self._moments)
+        self._scale = (left[:, None] * right + damping).rsqrt()
         self._moments = []
 
     def __call__(self, values: Tensor) -> Tensor:
         return (self._right.T @ values.mT @ self._left).mT * self._scale
+
+
+def _spectrum(moment: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues, scaled to a mean of 1, and eigenvectors."""
+    exact = moment.cpu().double()
+    # Units that never fire leave many eigenvalues at 0, on which the solver fails in float32 or without the shift.
+    values, vectors = torch.linalg.eigh(exact / exact.diagonal().mean().clamp_min(1e-300) + torch.eye(len(exact)))
+    return (values - 1).clamp_min(0).to(moment), vectors.to(moment)
 
 
 def own_shares(alignments: Tensor, directions: Tensor, ridge: float) -> Tensor:
