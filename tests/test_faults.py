@@ -33,18 +33,26 @@ def clean(config):
 
 
 def run_until_killed(config, out, renames):
-    """Die without warning just before a file would be put in place, when most is left half done."""
+    """Die without warning just before a file would be put in place, or halfway through a row of the store."""
+    from lit_mia.store import logs
     from lit_mia.training import fit
 
     fit.SECONDS_BETWEEN_CHECKPOINTS = 0
-    left, replace = iter(range(renames, -1, -1)), os.replace
+    left, replace, write = iter(range(renames, -1, -1)), os.replace, logs.Logs.write
 
     def fatal_replace(*paths, **options):
         if not next(left):
             os.kill(os.getpid(), signal.SIGKILL)
         replace(*paths, **options)
 
-    os.replace = fatal_replace
+    def fatal_write(own, key, value):
+        write(own, key, value)
+        if not next(left):
+            newest = max(own.folder.glob("*.arrows"), key=lambda file: file.stat().st_mtime_ns)
+            os.truncate(newest, newest.stat().st_size - 9)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    os.replace, logs.Logs.write = fatal_replace, fatal_write
     os._exit(main(["run", config, "--out", str(out)]))
 
 
@@ -57,7 +65,7 @@ def test_a_run_that_is_killed_again_and_again_loses_nothing(config, clean, tmp_p
         process.start()
         process.join()
         assert {file: file.stat().st_mtime_ns for file in finished} == finished
-        finished = {file: file.stat().st_mtime_ns for file in tmp_path.glob("store/v1/*/[!.]*")}
+        finished = {file: file.stat().st_mtime_ns for file in tmp_path.glob("store/v2/*/[!.]*")}
         if process.exitcode != -signal.SIGKILL:
             break
         kills += 1
@@ -68,16 +76,18 @@ def test_a_run_that_is_killed_again_and_again_loses_nothing(config, clean, tmp_p
 
 @pytest.mark.parametrize("writes", [3, 45])
 def test_a_full_disk_gives_a_clear_error_and_then_resumes(config, clean, tmp_path, monkeypatch, capsys, writes):
-    left, write_bytes = iter(range(writes, -1, -1)), Path.write_bytes
+    left, open_path = iter(range(writes, -1, -1)), Path.open
 
-    def until_full(path, content):
-        if next(left, 0):
-            return write_bytes(path, content)
-        write_bytes(path, content[:9])
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    def until_full(path, mode="r", *arguments, **options):
+        file = open_path(path, mode, *arguments, **options)
+        if mode == "ab" and not next(left, 0):
+            with file:
+                file.write(b"\xff" * 9)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        return file
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", until_full)
+        patch.setattr(Path, "open", until_full)
         assert main(["run", config, "--out", str(tmp_path)]) == 1
     assert "No space left" in capsys.readouterr().err
     assert main(["run", config, "--out", str(tmp_path)]) == 0
@@ -97,7 +107,7 @@ def test_a_disk_that_fills_while_a_model_is_saved_gives_a_clear_error(config, tm
 
 def test_truncated_files_are_measured_again_or_named(config, clean, tmp_path, capsys):
     assert main(["run", config, "--out", str(tmp_path)]) == 0
-    for file in [*sorted(tmp_path.glob("store/v1/*/*"))[::3], tmp_path / "results.json"]:
+    for file in [*sorted(tmp_path.glob("store/v2/*/*"))[::3], tmp_path / "results.json"]:
         os.truncate(file, file.stat().st_size // 2)
     assert main(["run", config, "--out", str(tmp_path)]) == 0
     assert_same_scores(clean, tmp_path)
