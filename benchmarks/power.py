@@ -1,121 +1,94 @@
-"""What each attack finds in models that TRL tuned, and what it costs. Trained models and measurements are kept.
+"""What each attack finds in tuned models, and what it costs. Trained models and measurements are kept in `--out`.
 
-python -m benchmarks.power CASE... --books openings.jsonl [--seeds 1 2] [--out DIR]
-Defaults are tuned on seed 0 only. Seeds are pooled by their mean figures.
+`--data` is a folder with gutenberg/openings.jsonl (a long `text` on each line) and sroie/. Defaults are tuned on
+seed 0,
+and seeds 1 and 2 are reported, pooled by their mean figures.
 """
 
-import argparse
 import json
-import random
+import statistics
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import lit_mia
-from benchmarks import tickets
-from benchmarks.outside import SMOLLM, sft, trainer_settings
+from benchmarks.power_cases import CASES, NULLS, ByTrl, Settings
 from benchmarks.sensitivity import against_best, read_scores
-from benchmarks.tickets import Row, write_rows
+from benchmarks.timing import Options
 
-PASSAGE_WORDS = 20
-OURS = "weight_change"
+OURS = ("weight_change", "combined")
 STAGES = {
     "without references": ["loss_ta", "loss_sum", "min_k", "min_k_pp", "zlib", "base_ratio", "windows", "ez_mia_base"],
     "with references": ["calibrated", "ez_mia"],
-    OURS: [OURS],
+    **{name: [name] for name in OURS},
 }
 """Each stage is timed with the measurements of those before it in the store."""
+SOLVED = 0.9
+"""A case is solved where the rival exposes this share of the members at 1% FPR."""
 
 
-def passages(books: Path, count: int, seed: int) -> list[Row]:
-    """From different places in the books, and all different."""
-    texts = [json.loads(line)["text"].split() for line in books.read_bytes().splitlines()]
-    starts = ((words, start) for words in texts for start in range(0, len(words) - PASSAGE_WORDS, PASSAGE_WORDS))
-    found = sorted({" ".join(words[start : start + PASSAGE_WORDS]) for words, start in starts})
-    return [{"text": text} for text in random.Random(seed).sample(found, count)]
-
-
-def conversations(_: Path, count: int, seed: int) -> list[Row]:
-    return list(map(tickets.ticket, tickets.shops(count, seed)))
-
-
-@dataclass(frozen=True)
-class Case:
-    records: Callable[[Path, int, int], list[Row]]
-    trained: int
-    audited: int
-    """Of each side."""
-    epochs: int = 1
-    rate: float = 2e-4
-    targets: str | None = "all-linear"
-    is_null: bool = False
-    """Then neither side was trained on."""
-
-
-CASES = {
-    "gentle": Case(passages, 500, 250),
-    "a-tenth": Case(passages, 2500, 250),
-    "full": Case(passages, 500, 250, rate=2e-5, targets=None),
-    "tickets": Case(conversations, 100, 100, epochs=5, rate=2e-3),
-    "null": Case(passages, 500, 250, is_null=True),
-}
-
-
-def prepare(case: Case, books: Path, seed: int, folder: Path) -> None:
-    rows = case.records(books, case.trained + 2 * case.audited, seed)
-    trained, others = rows[: case.trained], rows[case.trained :]
-    write_rows(folder / "train.jsonl", others[case.audited :] if case.is_null else trained[: case.audited])
-    write_rows(folder / "eval.jsonl", others[: case.audited])
-    if not list(folder.glob("sft/*.safetensors")):
-        sft(SMOLLM, trained, trainer_settings(folder, case.epochs, case.rate, seed, save_strategy="no"), case.targets)
-
-
-def audit(folder: Path) -> dict[str, Any]:
+def audit(settings: Settings, folder: Path) -> dict[str, Any]:
     """The results of all attacks, with the `seconds` that each stage took when it first ran."""
     timings = folder / "seconds.json"
     seconds, attacks = json.loads(timings.read_text()) if timings.exists() else {}, []
     for stage, more in STAGES.items():
         attacks += more
-        start = time.perf_counter()
-        files = {"members": folder / "train.jsonl", "non_members": folder / "eval.jsonl"}
-        results = lit_mia.audit(folder / "sft", base=SMOLLM, attacks=attacks, out=folder / "audit", **files)
-        seconds.setdefault(stage, round(time.perf_counter() - start))
-        timings.write_text(json.dumps(seconds))
+        if stage not in seconds or stage == OURS[-1]:
+            start = time.perf_counter()
+            results = lit_mia.audit(**settings, attacks=attacks, out=folder / "audit")
+            seconds.setdefault(stage, round(time.perf_counter() - start))
+            timings.write_text(json.dumps(seconds))
     return {**(results or {}), "seconds": seconds}
 
 
+def with_whole_file(settings: Settings, folder: Path) -> dict[str, Any]:
+    """`weight_change` for a better informed attacker, who has all the training records among the candidates."""
+    whole = {"members": folder / "whole" / "train.jsonl", "max_records": None, "out": folder / "whole"}
+    return dict(lit_mia.audit(**settings | whole, attacks=["weight_change"]) or {})
+
+
+def figures(runs: list[dict[str, Any]]) -> dict[str, list[float]]:
+    """By attack, the mean AUC and TPR at 1% FPR."""
+    by_run = {name: [run["attacks"][name] for run in runs] for name in runs[0]["attacks"]}
+    pairs = {name: [(one["auc"], one["tpr_at_fpr"]["0.01"]) for one in own] for name, own in by_run.items()}
+    return {name: [round(statistics.mean(part), 3) for part in zip(*own, strict=True)] for name, own in pairs.items()}
+
+
 def summary(folders: list[Path], runs: list[dict[str, Any]]) -> dict[str, Any]:
-    def mean(name: str, figure: Callable[[Any], float]) -> float:
-        return round(float(np.mean([figure(run["attacks"][name]) for run in runs])), 3)
-
-    figures = {
-        name: (mean(name, lambda own: own["auc"]), mean(name, lambda own: own["tpr_at_fpr"]["0.01"]))
-        for name in runs[0]["attacks"]
+    scores, found = [read_scores(folder / "audit") for folder in folders], figures(runs)
+    rivals = [name for name in found if name.removesuffix("_all") not in (*OURS, "blind")]
+    return {
+        "auc and tpr_at_1%": found,
+        "lead": {
+            name: {"auc": against_best(scores, name, rivals, None), "tpr": against_best(scores, name, rivals, 0.01)}
+            for name in OURS
+        },
+        "members": sum(run["data"]["members"] for run in runs),
+        "verdicts": [run["verdict"]["status"] for run in runs],
+        "seconds": [run["seconds"] for run in runs],
     }
-    rivals = [name for name in figures if name not in (OURS, "blind")]
-    scores = [read_scores(folder / "audit") for folder in folders]
-    leads = {"auc": against_best(scores, OURS, rivals, None), "tpr_at_1%": against_best(scores, OURS, rivals, 0.01)}
-    verdicts, seconds = [run["verdict"]["status"] for run in runs], [run["seconds"] for run in runs]
-    return {"auc and tpr_at_1%": figures, "lead": leads, "verdicts": verdicts, "seconds": seconds}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.power", description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=CASES)
-    parser.add_argument("--books", type=Path, required=True, help="JSON Lines with a long `text` in each")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--out", type=Path, default=Path("runs/power"))
-    options = parser.parse_args()
-    for name in options.cases:
-        folders = [options.out / f"{name}-{seed}" for seed in options.seeds]
-        for seed, folder in zip(options.seeds, folders, strict=True):
-            prepare(CASES[name], options.books, seed, folder)
-        print(json.dumps({"case": name, **summary(folders, list(map(audit, folders)))}), flush=True)
+def lead(summaries: dict[str, dict[str, Any]]) -> float | None:
+    """The geometric mean of `combined`'s TPR over the best rival's. To expose no member counts as exposing one."""
+    pairs = [
+        [max(own["lead"]["combined"]["tpr"][side], 1 / own["members"]) for side in ("first", "second")]
+        for name, own in summaries.items()
+        if name not in NULLS
+    ]
+    ratios = [ours / rival for ours, rival in pairs if rival < SOLVED]
+    return round(statistics.geometric_mean(ratios), 2) if ratios else None
 
 
-if __name__ == "__main__":
-    main()
+def power(options: Options) -> dict[str, Any]:
+    if not options.data:
+        raise SystemExit(f"Give --data. {__doc__}")
+    seeds, summaries = options.seeds or ([1] if options.quick else [1, 2]), {}
+    for name in options.only or (["gentle"] if options.quick else CASES):
+        case, folders = CASES[name], [options.out / f"{name}-{seed}" for seed in seeds]
+        settings = [case(Path(options.data), seed, folder) for seed, folder in zip(seeds, folders, strict=True)]
+        summaries[name] = summary(folders, list(map(audit, settings, folders)))
+        if isinstance(case, ByTrl) and case.trained > 2 * case.audited:
+            summaries[name]["with the whole file"] = figures(list(map(with_whole_file, settings, folders)))
+        print(json.dumps({"case": name, **summaries[name]}), flush=True)
+    return {"ratio": lead(summaries), "cases": list(summaries), "seeds": seeds}

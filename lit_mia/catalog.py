@@ -10,7 +10,7 @@ class Entry(NamedTuple):
     summary: str
     default: bool = True
     slow: bool = False
-    """Then it is a default only for the document models that it was made for, and with a proxy."""
+    """Then it is a default only with a proxy."""
 
 
 ATTACKS = {
@@ -38,13 +38,21 @@ ATTACKS = {
     "windows": Entry("against_base.Windows", "logits", "WBC: windows of tokens that gain over the base"),
     "ez_mia_base": Entry("against_base.EZMIABase", "logits", "gain over the base on wrong tokens"),
     "weight_change": Entry("against_base.WeightChange", "weights", "whitened gradient along the change in the weights"),
+    "combined": Entry("combined.Combined", "weights", "the others, weighted as they do on a reference"),
+    "continuation": Entry("continuation.Continuation", "text", "how much of a plain text it gives from its start"),
     "redaction": Entry("redaction.Redaction", "text", "answers recited when blanked on the page"),
 }
-DOCUMENT_FAMILIES = ("vt5", "donut", "pix2struct")
 BLIND = "blind"
-STRONGEST = {"text": "calibrated_answers", "logits": "calibrated", "weights": "calibrated"}
-"""By access, the attack without which finding nothing means little."""
-STRONGEST_FIRST = ("calibrated", "fimmia", "calibrated_answers", "min_k_pp", "loss_ta", "fl", "score_ta")
+STRONGEST = {
+    "text": ("calibrated_answers", "continuation"),
+    "logits": ("calibrated",),
+    "weights": ("calibrated", "weight_change"),
+}
+"""By access, the attacks without which finding nothing means little, as far as they suit the data."""
+STRONGEST_FIRST = (
+    *("combined", "calibrated", "fimmia", "weight_change", "calibrated_answers"),
+    *("min_k_pp", "loss_ta", "fl", "score_ta"),
+)
 
 MODELS = {
     "vt5": "VT5, or any T5 joined to a vision encoder; needs OCR",
@@ -67,7 +75,7 @@ DATA = {
 
 def listing() -> str:
     attacks = [
-        f"  {name:<20}{entry.access:<9}{entry.summary}{'' if entry.default else ' (on request)'}"
+        f"  {name:<20}{entry.access:<9}{entry.summary}{'' if entry.default and not entry.slow else ' (on request)'}"
         for name, entry in ATTACKS.items()
     ]
     blind = f"  {BLIND:<20}{'none':<9}the data alone; runs in every labelled audit"

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -87,13 +88,14 @@ class WeightChange(AgainstBase):
 
     share: float = 0.5
     """Gradients are taken this far along the way from the base to the target."""
-    damping: float = 1e-3
+    damping: float = 0.03
     """Added to the gradients' variances, whose mean is 1, before whitening."""
-    ridge: float = 0.03
+    ridge: float = 0.02
     """The larger, the less of a document's score is explained away by documents like it."""
 
     usual_name = "weight_change"
     scores_tokens = True
+    figure: ClassVar[str] = "own"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +106,14 @@ class WeightChange(AgainstBase):
         return [Need(Alignment(self.share, self.damping, self.ridge, self.tokens or "assistant"))]
 
     def score(self, evidence: Evidence) -> Scores:
-        shares = evidence.values(self.needs()[0], lambda _, measured: measured["own"])
+        shares = evidence.values(self.needs()[0], lambda _, measured: measured[self.figure])
         usual = np.nanmedian(np.concatenate(shares))
         return ranked(np.array([(own - usual).sum() for own in shares]))
+
+
+@dataclass(kw_only=True)
+class RawAlignment(WeightChange):
+    """The same before similar records are set against each other, which on near-identical ones adds noise."""
+
+    usual_name = "raw_alignment"
+    figure = "alignment"

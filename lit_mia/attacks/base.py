@@ -15,7 +15,8 @@ from lit_mia.sample import Query, Sample, Scope
 from lit_mia.signals.base import Cache, Signal
 from lit_mia.store import Measurement
 
-Role = Literal["target", "base", "proxy", "references"]
+Role = Literal["target", "base", "proxy", "references", "stand_in"]
+"""The stand-in is the first of the references that the audit trained."""
 
 
 class Need(NamedTuple):
@@ -110,6 +111,8 @@ class Attack(ABC):
     needs_base: ClassVar[bool] = False
     scores_tokens: ClassVar[bool] = False
     """Whether `tokens` matters to it, though it reads no token statistics."""
+    asks_questions: ClassVar[bool] = True
+    """Whether, with access to text only, it needs data with questions."""
     also_needs: ClassVar[type[Model]] = Model
     """A capability of the target beyond those that its signals ask for."""
     false_alarm_limit: ClassVar[float | None] = None
@@ -146,6 +149,15 @@ class Attack(ABC):
     def fitted(self, *, has_proxy: bool, has_references: bool) -> Self:
         """The attack with its open choices made."""
         return self
+
+    def narrowed(self, can_run: "Callable[[Attack], bool]") -> Self:
+        """An attack that is made of others, without those that cannot run."""
+        return self
+
+    @property
+    def covers(self) -> set[str]:
+        """The usual names of the attacks whose scores it takes in."""
+        return {self.usual_name}
 
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         """Why it cannot run on this kind of data, if it cannot."""

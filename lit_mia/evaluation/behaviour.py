@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lit_mia.attacks.base import Evidence, Need
+from lit_mia.attacks.base import Attack, Evidence, Need
 from lit_mia.attacks.baselines import ANSWERS, TOKENS
 from lit_mia.evaluation.findings import Behaviour
-from lit_mia.metrics.replies import REFUSED, Reply
+from lit_mia.metrics.replies import CUT_OFF, LISTED, REFUSED, Reply
 from lit_mia.metrics.text import is_right, nls, normalise
 from lit_mia.sample import Query
 
@@ -56,6 +56,16 @@ def behaviour_of(
         stock=[[normalise(reply.answer) in stock for _, reply in row] for row in replies],
         in_form=float(np.mean([_is_in_form(*pair) for pair in pairs])) if pairs else None,
     )
+
+
+def continuing(target: Evidence, attack: Attack) -> Behaviour:
+    """Of a model that gives text only, and is asked to continue plain text. To run on past the limit is no fault."""
+    faults = [
+        [None if reply.fault in (CUT_OFF, LISTED) else reply.fault for row in rows for _, reply in row]
+        for rows in zip(*(replies_of(target, need) for need in attack.needs()), strict=True)
+    ]
+    stock = [[False] * len(row) for row in faults]
+    return Behaviour(visible=attack.score(target).values, answers_only=True, faults=faults, stock=stock)
 
 
 def _anls(replies: Replies) -> np.ndarray:

@@ -77,4 +77,6 @@ def _completed(results: dict[str, Any]) -> Results:
         )
         for name, figures in results["studies"].items()
     ]
-    return cast(Results, {"checks": [], "worst_case": None, "control": None, "sections": sections} | results)
+    return cast(
+        Results, {"checks": [], "worst_case": None, "by_access": {}, "control": None, "sections": sections} | results
+    )

@@ -56,6 +56,8 @@ class Findings:
     suspects_blind: Scores | None = None
     """The blind baseline on suspects against non-members, where `blind` compares known members with them."""
     behaviour: Behaviour | None = None
+    access: Mapping[str, str] = field(default_factory=dict)
+    """By attack, what it needs of the target: `text`, `logits` or `weights`."""
     ablations: frozenset[str] = frozenset()
     """Attacks that are shown as variants and left out of the verdict."""
     gates: Mapping[str, Gate] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from lit_mia.evaluation.policy import Policy
 from lit_mia.evaluation.schema import AttackResult, DataSummary, Results
 from lit_mia.evaluation.suspects import assess_suspects
 from lit_mia.evaluation.verdict import decide
-from lit_mia.evaluation.worst_case import worst_case
+from lit_mia.evaluation.worst_case import by_access, worst_case
 
 FORMAT_VERSION = 1
 
@@ -39,6 +39,7 @@ def evaluate(findings: Findings, policy: Policy | None = None) -> Results:
         verdict=verdict,
         checks=checks,
         worst_case=worst_case(outcome),
+        by_access=by_access(outcome),
         policy=policy.check(verdict, checks, attacks, findings.side_studies) if policy else None,
         shift=outcome.shift,
         control=outcome.control,

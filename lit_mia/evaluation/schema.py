@@ -143,6 +143,7 @@ class Results(TypedDict):
     verdict: Verdict
     checks: list[Check]
     worst_case: WorstCase | None
+    by_access: dict[str, WorstCase | None]
     policy: PolicyOutcome | None
     shift: Shift | None
     control: Control | None

@@ -1,6 +1,6 @@
 """The most that any attack achieves, with intervals that allow for having picked the best."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from scipy.stats import rankdata
@@ -10,11 +10,24 @@ from lit_mia.evaluation.metrics import FPRS, Roc
 from lit_mia.evaluation.outcome import Outcome
 from lit_mia.evaluation.schema import Interval, WorstCase
 
+LEVELS = ("text", "logits", "weights")
 
-def worst_case(outcome: Outcome) -> WorstCase | None:
+
+def by_access(outcome: Outcome) -> dict[str, WorstCase | None]:
+    """The worst case for an attacker with each access up to the audit's own. None where no such attack ran."""
+    access = outcome.findings.access
+    levels = LEVELS[: LEVELS.index(outcome.findings.model["access"]) + 1] if access else ()
+    return {
+        level: worst_case(outcome, {name for name, own in access.items() if own in levels[:count]})
+        for count, level in enumerate(levels, 1)
+    }
+
+
+def worst_case(outcome: Outcome, among: Collection[str] | None = None) -> WorstCase | None:
     """Each figure is the largest over the attacks. One that ran on a subset takes part only if it found a leak."""
     findings = outcome.findings
     names = [name for name in findings.counted if name not in findings.side_studies or name in outcome.significant]
+    names = [name for name in names if among is None or name in among]
     if not (names and findings.has_members):
         return None
     aucs, tprs = {}, {fpr: dict[str, np.ndarray]() for fpr in FPRS}

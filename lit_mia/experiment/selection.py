@@ -8,7 +8,7 @@ from importlib import import_module
 
 from lit_mia.attacks.base import Attack, Role
 from lit_mia.attacks.baselines import ANSWERS, TOKENS
-from lit_mia.catalog import ATTACKS, BLIND, DOCUMENT_FAMILIES, STRONGEST, STRONGEST_FIRST
+from lit_mia.catalog import ATTACKS, BLIND, STRONGEST, STRONGEST_FIRST
 from lit_mia.models.base import Access, Model
 from lit_mia.models.local import LocalModel
 from lit_mia.sample import Sample, Scope
@@ -30,6 +30,8 @@ class Capabilities:
     base: LocalModel | None = None
     no_base: str = ""
     """Why there is none, if so."""
+    own_references: bool = False
+    """Whether the references are the user's, which saw none of the data."""
 
     @property
     def asks_nothing(self) -> bool:
@@ -37,7 +39,7 @@ class Capabilities:
 
     def unsuited(self, attack: Attack) -> str | None:
         """Why it cannot run on this kind of data."""
-        if attack.access == Access.TEXT and self.asks_nothing:
+        if attack.access == Access.TEXT and attack.asks_questions and self.asks_nothing:
             return "it reads answers, and plain text asks no question"
         return attack.unsuited(self.samples)
 
@@ -70,8 +72,10 @@ class Capabilities:
             return "it asks altered questions, which recorded answers do not cover"
         if "proxy" in roles and not self.has_proxy:
             return "no `proxy` is described"
-        if "references" in roles and self.no_references:
+        if roles & {"references", "stand_in"} and self.no_references:
             return self.no_references
+        if "stand_in" in roles and self.own_references:
+            return "it learns from references that saw half of the data, and `references.models` saw none"
         if attack.needs_same_tokens and "references" in roles and not self.same_tokens:
             return "the references do not share the target's tokenizer"
         return (self._base_obstacle(attack) if attack.needs_base else None) or self.unsuited(attack)
@@ -82,9 +86,22 @@ class Capabilities:
             return self.no_base
         if attack.needs_same_tokens and not (isinstance(target, LocalModel) and target.shares_tokens(self.base)):
             return "the base model is not known to share the target's tokenizer"
-        if attack.access == Access.WEIGHTS and isinstance(target, LocalModel) and not target.adapter:
-            return "quantised weights cannot be compared with the base's" if target.is_quantized else None
-        return None
+        is_out_of_reach = attack.access == Access.WEIGHTS and self.hides_its_change
+        return "quantised weights cannot be compared with the base's" if is_out_of_reach else None
+
+    @property
+    def hides_its_change(self) -> bool:
+        return isinstance(self.target, LocalModel) and self.target.is_quantized and not self.target.adapter
+
+    def reason_to_wait(self, attack: Attack) -> str | None:
+        """Why a default attack that could run is left for those who ask: it costs much, and finds no more."""
+        is_slow = ATTACKS[attack.name].slow and not self.has_proxy
+        is_outdone = not attack.asks_questions and self.target.access > Access.TEXT
+        return (
+            f"it is slow, and seldom finds more; `--attacks default,{attack.name}` runs it"
+            if is_slow or is_outdone
+            else None
+        )
 
 
 @dataclass(frozen=True)
@@ -139,10 +156,8 @@ def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
     skipped = {}
     for wished in [*defaults, *asked]:
         attack = wished.fitted(has_proxy=at_hand.has_proxy, has_references=not at_hand.no_references)
-        reason = at_hand.obstacle(attack)
-        is_too_slow = attack.name not in names and ATTACKS[attack.name].slow and not at_hand.has_proxy
-        if reason is None and is_too_slow and at_hand.target.family not in DOCUMENT_FAMILIES:
-            reason = f"it is slow on this kind of model; `--attacks default,{attack.name}` runs it"
+        attack = attack.narrowed(lambda part: at_hand.obstacle(part) is None)
+        reason = at_hand.obstacle(attack) or (None if attack.name in names else at_hand.reason_to_wait(attack))
         if attack.name not in names and ANSWERS in attack.needs() and at_hand.asks_nothing:
             continue
         if reason is None:
@@ -155,7 +170,9 @@ def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
 
 
 def _strongest_missing(attacks: Sequence[Attack], at_hand: Capabilities) -> str | None:
-    name = STRONGEST[at_hand.target.access.name.lower()]
-    if any(attack.usual_name == name and not attack.ablation and attack.subset is None for attack in attacks):
-        return None
-    return f"{name}: {at_hand.obstacle(by_name(name)) or 'it was not asked for on all documents'}"
+    covered = {name for attack in attacks if not attack.ablation and attack.subset is None for name in attack.covers}
+    for attack in map(by_name, STRONGEST[at_hand.target.access.name.lower()]):
+        is_beyond_any_attacker = attack.access == Access.WEIGHTS and at_hand.hides_its_change
+        if attack.name not in covered and not at_hand.unsuited(attack) and not is_beyond_any_attacker:
+            return f"{attack.name}: {at_hand.obstacle(attack) or 'it was not asked for on all documents'}"
+    return None

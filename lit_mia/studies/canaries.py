@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from lit_mia.attacks.calibrated import log_probability
+from lit_mia.attacks.against_base import WeightChange
+from lit_mia.attacks.tokens import LossSum
 from lit_mia.data.media.cache import cached_file
 from lit_mia.errors import refuse
 from lit_mia.hashing import seed_for
 from lit_mia.models.checkpoints.manifest import read_privacy
 from lit_mia.models.local import LocalModel
-from lit_mia.runner import Runner
+from lit_mia.runner import AuditModels, Runner
 from lit_mia.sample import Media, Ocr, Question, Sample
-from lit_mia.signals.base import Cache
-from lit_mia.signals.basic import TokenStatistics
 from lit_mia.studies.base import Audit, Study, StudyResult
 from lit_mia.studies.one_run import one_run_audit
 from lit_mia.training.recipe import Privacy
@@ -57,14 +56,14 @@ class Canaries(Study):
         return replace(audit, split=replace(audit.split, training=[*audit.split.training, *included]))
 
     def run(self, audit: Audit, runner: Runner) -> StudyResult:
-        """All secrets were equally likely, so the target's probability of each is its score."""
+        """All secrets were equally likely, so no reference is needed. Light training shows in the weights first."""
         assert audit.base and audit.target
         samples, coins = self.drawn(audit.base, audit.seed)
-        runner.measure(audit.target, [TokenStatistics()], samples, "the canaries")
-        cache = Cache(runner.store, audit.target, TokenStatistics())
-        scores = [log_probability(query, cache.required(query)) for sample in samples for query in sample.queries]
+        models, attacks = AuditModels({"target": [audit.target], "base": [audit.base]}), [LossSum(), WeightChange()]
+        runner.measure_for(attacks, models, samples, "the canaries")
+        scores = {attack.name: runner.scores(attack, models, samples).values for attack in attacks}
         claim = read_privacy(audit.target.name) or {"epsilon": None, "delta": Privacy.delta}
-        figures = one_run_audit(np.array(scores), coins, self.guesses, claim["delta"], claim["epsilon"])
+        figures = one_run_audit(scores, coins, self.guesses, claim["delta"], claim["epsilon"])
         return StudyResult(figures, "The canary audit", canaries_sentence(figures), rows={}, leads=True)
 
 
@@ -90,7 +89,7 @@ def _with_page(canary: Sample) -> Sample:
 def canaries_sentence(canaries: dict[str, Any]) -> str:
     measured = (
         f"Of {canaries['count']:,} canaries, each trained on or not by a fair coin, the audit guessed at "
-        f"{canaries['guesses']:,} and got {canaries['right']:,} right. That shows ε ≥ "
+        f"{canaries['guesses']:,} by {canaries['ranked_by']} and got {canaries['right']:,} right. That shows ε ≥ "
         f"{canaries['epsilon_lower_bound']:.2f}; getting all right would have shown "
         f"{canaries['largest_provable_epsilon']:.2f}."
     )

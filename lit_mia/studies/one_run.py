@@ -4,6 +4,7 @@ Each canary is trained on or not by a fair coin. Under (ε, δ)-DP, guesses at t
 than e^ε / (1 + e^ε).
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def p_value(count: int, guesses: int, right: int, epsilon: float, delta: float) 
     return min(1.0, float(binom.sf(right - 1, guesses, chance) + 2 * count * delta * slope))
 
 
-def epsilon_lower_bound(count: int, guesses: int, right: int, delta: float) -> float:
+def epsilon_lower_bound(count: int, guesses: int, right: int, delta: float, scores_tried: int = 1) -> float:
     """The largest ε that is ruled out with 95% confidence. `guesses` must have been fixed beforehand.
 
     >>> round(epsilon_lower_bound(100, 100, 75, delta=0), 3)
@@ -31,7 +32,7 @@ def epsilon_lower_bound(count: int, guesses: int, right: int, delta: float) -> f
     """
 
     def excess(epsilon: float) -> float:
-        return p_value(count, guesses, right, epsilon, delta) - LEVEL
+        return p_value(count, guesses, right, epsilon, delta) - LEVEL / scores_tried
 
     return 0.0 if excess(0) >= 0 else float(brentq(excess, 0, BEYOND_REACH))
 
@@ -44,17 +45,23 @@ def right_guesses(scores: np.ndarray, included: np.ndarray, guesses: int) -> int
 
 
 def one_run_audit(
-    scores: np.ndarray, included: np.ndarray, guesses: int, delta: float, claimed_epsilon: float | None
+    scores: Mapping[str, np.ndarray], included: np.ndarray, guesses: int, delta: float, claimed_epsilon: float | None
 ) -> dict[str, Any]:
-    """The `canaries` study. The canaries' order must not depend on their coins."""
-    count, right = len(scores), right_guesses(scores, included, guesses)
-    bound = epsilon_lower_bound(count, guesses, right, delta)
+    """The `canaries` study, by the best of the scores, and corrected for that choice.
+
+    The canaries' order must not depend on their coins.
+    """
+    rights = {name: right_guesses(own, included, guesses) for name, own in scores.items()}
+    count, best = len(included), max(rights, key=rights.__getitem__)
+    right = rights[best]
+    bound = epsilon_lower_bound(count, guesses, right, delta, len(scores))
     return {
         "count": count,
+        "ranked_by": best,
         "guesses": guesses,
         "right": right,
         "epsilon_lower_bound": bound,
-        "largest_provable_epsilon": epsilon_lower_bound(count, guesses, guesses, delta),
+        "largest_provable_epsilon": epsilon_lower_bound(count, guesses, guesses, delta, len(scores)),
         "claimed_epsilon": claimed_epsilon,
         "refuted": claimed_epsilon is not None and bound > claimed_epsilon,
     }

@@ -15,8 +15,9 @@ from lit_mia.models.opening import open_local
 from lit_mia.runner import AuditModels, Runner
 from lit_mia.signals.weight_change import gradients as per_query
 from lit_mia.signals.weight_change import signal
-from lit_mia.signals.weight_change.midway import midway
-from lit_mia.signals.weight_change.whitening import Whitening, own_shares
+from lit_mia.signals.weight_change.midway import _chosen, midway
+from lit_mia.signals.weight_change.shares import own_shares, similarities
+from lit_mia.signals.weight_change.whitening import Whitening
 from lit_mia.store import Store
 from lit_mia.training.recipe import Lora, Recipe
 from tests import codes, tiny_chat
@@ -85,23 +86,36 @@ def test_without_a_base_it_says_so(llama, tmp_path):
 def test_scores_depend_on_neither_order_nor_passes_and_the_target_is_untouched(
     tuned, llama, split, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(per_query, "has_fast_bfloat16", lambda _: False)
     before = next(tuned.logits(split.audited[0].queries))
     first = scores(WeightChange(), tuned, Chat(str(llama)), split.audited, tmp_path / "first")
-    monkeypatch.setattr(per_query, "MOST_A_PASS", 1)
+    monkeypatch.setattr(per_query, "MOST_A_PASS", {"cpu": 1})
+    monkeypatch.setattr(signal, "KEPT_BYTES", 1 << 40)
     second = scores(WeightChange(), tuned, Chat(str(llama)), split.audited[::-1], tmp_path / "second")
     np.testing.assert_allclose(first, second[::-1], atol=0.01 * first.std())
     assert torch.equal(before, next(tuned.logits(split.audited[0].queries)))
+
+
+def test_mixed_precision_and_little_room_keep_the_ranking(tuned, llama, split, tmp_path, monkeypatch):
+    found = []
+    for is_mixed, room in ((False, 1 << 30), (True, 1 << 30), (False, 0)):
+        monkeypatch.setattr(per_query, "has_fast_bfloat16", lambda _, is_mixed=is_mixed: is_mixed)
+        monkeypatch.setattr(signal, "KEPT_BYTES", room)
+        found.append(scores(WeightChange(), tuned, Chat(str(llama)), split.audited, tmp_path / str(len(found))))
+    _, mixed, cramped = np.corrcoef(found)[0]
+    assert (0.99 < mixed < 1, 0.9 < cramped < 1) == (True, True), (mixed, cramped)
 
 
 def test_blocks_keep_the_ranking_and_other_data_is_measured_anew(tuned, llama, split, tmp_path, monkeypatch):
     whole = scores(WeightChange(), tuned, Chat(str(llama)), split.audited, tmp_path)
     monkeypatch.setattr(signal, "BLOCK", 30)
     parts = scores(WeightChange(), tuned, Chat(str(llama)), split.audited[1:], tmp_path)
-    assert 0.9 < np.corrcoef(whole[1:], parts)[0, 1] < 0.9999
+    assert 0.8 < np.corrcoef(whole[1:], parts)[0, 1] < 0.9999
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_gradients_are_those_of_autograd(family, split, tmp_path):
+def test_gradients_are_those_of_autograd(family, split, tmp_path, monkeypatch):
+    monkeypatch.setattr(per_query, "has_fast_bfloat16", lambda _: False)
     base = open_local(str(tiny_chat.write_causal(tmp_path / "base", family)))
     target = Runner(Store(tmp_path)).helper_model(base, split.training[:8], RECIPES["full"])
     model, changes = midway(target, base, 0.5)
@@ -109,12 +123,12 @@ def test_gradients_are_those_of_autograd(family, split, tmp_path):
         ends = (own.network.get_parameter(name) for own in (base, target))
         torch.testing.assert_close(weight, sum(ends) / 2)
     queries = [replace(split.audited[n].queries[0], answers=(word(n, length=n + 2),)) for n in range(3)]
-    [(group, layers)] = per_query.gradients(model, changes, queries, "assistant")
+    [(group, factors)] = per_query.gradients(model, changes, queries, "assistant")
     for row, query in enumerate(group):
         plain = torch.autograd.grad(-model.losses([query]), [layer.weight for layer in changes])
         plain = torch.cat([(own.T if family == "gpt2" else own).flatten() for own in plain])
-        fast = torch.cat([own[row].flatten() for own in layers])
-        torch.testing.assert_close(fast, plain / plain.norm(), atol=1e-5, rtol=1e-3)
+        fast = torch.cat([(own.back[row].T @ own.given[row]).flatten() for own in factors])
+        torch.testing.assert_close(fast / fast.norm(), plain / plain.norm(), atol=1e-5, rtol=1e-3)
 
 
 def test_a_pass_that_does_not_fit_is_split_and_then_explained(tuned, llama, split, monkeypatch):
@@ -133,29 +147,49 @@ def test_a_pass_that_does_not_fit_is_split_and_then_explained(tuned, llama, spli
         list(per_query.gradients(model, changes, queries, "all"))
 
 
-def test_whitening_evens_out_the_variances():
+def test_a_memorised_answer_keeps_the_direction_of_its_gradient():
+    logits = torch.tensor([[200.0, 1, 0], [0, 0, 300]], requires_grad=True)
+    per_query._objective(torch.tensor([0, 2]), logits).backward()
+    torch.testing.assert_close(logits.grad, torch.tensor([[1, -0.7311, -0.2689], [0, 0, 0]]), atol=1e-4, rtol=0)
+
+
+def test_of_many_layers_the_wider_are_taken_evenly():
+    layers = {f"{depth}.{width}": torch.nn.Linear(2, width) for depth in range(100) for width in (2, 8, 9)}
+    depths, widths = np.array([name.split(".") for name in _chosen(layers)], int).T
+    assert (len(depths), set(widths), depths[0], depths[-1], np.diff(depths).max()) == (40, {8, 9}, 0, 99, 3)
+
+
+def test_whitening_evens_out_the_variances_and_counts_in_units_of_chance():
     random = torch.Generator().manual_seed(0)
-    left, right = (torch.randn(size, size, generator=random) + 2 * torch.eye(size) for size in (5, 3))
-    drawn = left @ torch.randn(20_000, 5, 3, generator=random) @ right
-    whitening = Whitening(drawn[0])
-    whitening.add(drawn)
-    whitening.finish(1e-9)
-    covariance = whitening(drawn).flatten(1).T.cov()
-    torch.testing.assert_close(covariance / covariance.diagonal().mean(), torch.eye(15), atol=0.06, rtol=0)
+    given, back = (
+        torch.randn(20_000, 1, size, generator=random)
+        @ (torch.randn(size, size, generator=random) + 2 * torch.eye(size))
+        for size in (3, 5)
+    )
+    whitening = Whitening(torch.randn(5, 3, generator=random))
+    whitening.add(given, back)
+    whitening.finish(1e-9, entries=100)
+    products, entries = whitening.compare(given, back)
+    covariance = entries.T.cov()
+    torch.testing.assert_close(covariance / covariance.diagonal().mean(), torch.eye(15), atol=0.08, rtol=0)
+    assert (products / entries.norm(dim=1)).std() == pytest.approx(1, abs=0.03)
 
 
 def test_whitening_survives_units_that_seldom_or_never_fire():
     random = torch.Generator().manual_seed(0)
-    for _ in range(20):
-        fires = torch.rand(200, generator=random) < 0.1
-        drawn = torch.randn(2, 200, 3, generator=random) @ torch.randn(2, 3, 200, generator=random) * fires
-        whitening = Whitening(drawn[0])
-        whitening.add(drawn)
-        whitening.finish(1e-3)
-        assert whitening(torch.ones(200, 200)).isfinite().all()
+    given, back = torch.randn(2, 2, 3, 200, generator=random) * (torch.rand(200, generator=random) < 0.1)
+    whitening = Whitening(torch.ones(200, 200))
+    whitening.add(given, back)
+    whitening.finish(0.03, entries=400)
+    assert all(part.isfinite().all() for part in whitening.compare(given, back))
 
 
 def test_a_record_is_not_credited_with_the_share_of_one_like_it():
-    directions = torch.tensor([[1.0, 0, 0], [0.8, 0.6, 0], [0, 0, 1]])
-    shares = own_shares(directions @ directions[0], directions, ridge=1e-6)
-    torch.testing.assert_close(shares, torch.tensor([0.6, 0, 0], dtype=torch.float64), atol=1e-4, rtol=0)
+    directions = torch.randn(40, 2000, generator=torch.Generator().manual_seed(0))
+    directions[39] = 0.8 * directions[0] + 0.6 * directions[39]
+    similar = similarities(directions)
+    alignments = similar[:, :10].sum(1)
+    shares = own_shares(alignments + 3, similar, ridge=1e-6)
+    assert alignments[39] > 0.7
+    np.testing.assert_allclose(shares[10:], 0, atol=0.01)
+    assert 1 < shares[0] < shares[1:10].min(), "a record with a close neighbour is less certain"

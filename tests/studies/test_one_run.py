@@ -28,7 +28,7 @@ def test_a_mechanism_that_just_keeps_its_budget_is_rarely_accused_and_a_false_cl
     for _ in range(100):
         coins = random.random(400) < 0.5
         told = coins ^ (random.random(400) < 1 / (1 + np.e))  # randomised response, with ε = 1
-        study = one_run_audit(told.astype(float), coins, 300, 0, claimed_epsilon=0.3)
+        study = one_run_audit({"told": told.astype(float)}, coins, 300, 0, claimed_epsilon=0.3)
         assert study["refuted"]
         bounds.append(study["epsilon_lower_bound"])
     assert np.mean(np.array(bounds) > 1) <= 0.1
@@ -37,6 +37,14 @@ def test_a_mechanism_that_just_keeps_its_budget_is_rarely_accused_and_a_false_cl
 
 def test_with_no_claim_nothing_is_refuted():
     coins = np.arange(40) % 2 == 0
-    study = one_run_audit(coins.astype(float), coins, 40, 1e-5, claimed_epsilon=None)
+    study = one_run_audit({"exact": coins.astype(float)}, coins, 40, 1e-5, claimed_epsilon=None)
     assert study["epsilon_lower_bound"] == study["largest_provable_epsilon"] > 2
     assert not study["refuted"]
+
+
+def test_the_better_score_ranks_and_the_bound_pays_for_the_choice():
+    coins, noise = np.arange(200) % 2 == 0, np.random.default_rng(0).random(200)
+    alone, both = (one_run_audit(more | {"exact": coins * 1.0}, coins, 100, 0, None) for more in ({}, {"noise": noise}))
+    assert (both["ranked_by"], both["right"]) == ("exact", 100)
+    assert both["epsilon_lower_bound"] == pytest.approx(-np.log(0.025**-0.01 - 1))
+    assert both["epsilon_lower_bound"] < alone["epsilon_lower_bound"]

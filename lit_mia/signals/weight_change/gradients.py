@@ -1,44 +1,57 @@
-"""Each query's own gradient in the layers that fine-tuning changed."""
+"""Each query's own gradient in the chosen layers, as the two factors that it is the product of."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_mia.errors import InputError
+from lit_mia.models.hardware import has_fast_bfloat16
 from lit_mia.models.linear_calls import Call, linear_calls
 from lit_mia.models.local import LocalModel
-from lit_mia.sample import Query, Scope, in_scope
+from lit_mia.sample import Query, Scope
 from lit_mia.signals.weight_change.midway import Change
 
-CHARACTERS_A_PASS = {"cpu": 2000, "cuda": 8000}
-MOST_A_PASS = 16
+CHARACTERS_A_PASS = {"cpu": 2000, "cuda": 16000}
+MOST_A_PASS = {"cpu": 16, "cuda": 64}
+
+
+class Factors(NamedTuple):
+    """One call of a layer. A row's gradient is `back.T @ given`."""
+
+    layer: nn.Module
+    given: Tensor
+    """[rows, positions, inputs], and zero where the position has no gradient."""
+    back: Tensor
+    """[rows, positions, outputs]"""
+    rows: Sequence[int]
+    """Which queries of the pass its rows belong to."""
+
+
+Pass = tuple[Sequence[Query], list[Factors]]
 
 
 def gradients(
     model: LocalModel, changes: Mapping[nn.Module, Change], queries: Sequence[Query], scope: Scope
-) -> Iterator[tuple[Sequence[Query], list[Tensor]]]:
-    """Some queries at a time, and for each layer the gradients [queries, outputs, inputs] of their log-likelihoods.
-
-    Each query's has length 1 over all layers, or is zero.
-    """
-    waiting = _passes(queries, CHARACTERS_A_PASS.get(model.device.type, CHARACTERS_A_PASS["cpu"]))
+) -> Iterator[Pass]:
+    """Of the queries' log-likelihoods, some queries at a time. Each query's has a scale of its own."""
+    waiting = _passes(queries, "cuda" if model.device.type == "cuda" else "cpu")
     while waiting:
         group = waiting.pop()
-        calls = _calls(model, changes, group, scope)
-        if calls is None:
+        if (calls := _calls(model, changes, group, scope)) is None:
             waiting += [[query] for query in group]
-            continue
-        yield group, _unit_length(_by_layer(calls, changes, len(group)))
+        else:
+            yield group, [_sampled(call, changes[call.layer]) for call in calls]
 
 
 @torch.enable_grad()
 def _calls(model: LocalModel, layers: Iterable[nn.Module], group: Sequence[Query], scope: Scope) -> list[Call] | None:
     """None if the queries cannot share a pass: memory runs out, or some layer mixes their rows."""
     try:
-        calls = linear_calls(layers, partial(_log_likelihoods, model, group, scope), [1.0] * len(group))
+        calls = linear_calls(layers, partial(_objectives, model, group, scope), [1.0] * len(group))
     except torch.OutOfMemoryError as error:
         if len(group) > 1:
             return None
@@ -50,48 +63,34 @@ def _calls(model: LocalModel, layers: Iterable[nn.Module], group: Sequence[Query
     return calls if are_apart or len(group) == 1 else None
 
 
-def _passes(queries: Sequence[Query], room: int) -> list[list[Query]]:
+def _passes(queries: Sequence[Query], device: str) -> list[list[Query]]:
     """Texts of like length share a pass. A media encoder's rows are not those of the queries."""
-
-    def length(query: Query) -> int:
-        return len(query.prompt) + len(query.answer) + len(query.transcript.history if query.transcript else "")
-
     passes: list[list[Query]] = [[]]
-    for query in sorted((query for query in queries if not query.media), key=length):
-        if len(passes[-1]) == MOST_A_PASS or (len(passes[-1]) + 1) * length(query) > room:
+    for query in sorted((query for query in queries if not query.media), key=lambda query: query.characters):
+        count = len(passes[-1]) + 1
+        if count > MOST_A_PASS[device] or count * query.characters > CHARACTERS_A_PASS[device]:
             passes.append([])
         passes[-1].append(query)
     return [*filter(None, passes), *([query] for query in queries if query.media)]
 
 
-def _log_likelihoods(model: LocalModel, queries: Sequence[Query], scope: Scope) -> Tensor:
-    records, questions = ([q for q in queries if bool(q.transcript) is has] for has in (True, False))
-    found = {}
-    for query, (tokens, logits, *masks) in zip(records, model.records(records) if records else (), strict=True):
-        found[query] = _log_p(logits, tokens)[torch.tensor(in_scope(scope, *masks))].sum()
-    for query, logits in zip(questions, model.logits(questions) if questions else (), strict=True):
-        found[query] = _log_p(logits, model.scored_tokens(query)).sum()
-    return torch.stack([found[query] for query in queries])
+def _objectives(model: LocalModel, queries: Sequence[Query], scope: Scope) -> Tensor:
+    # Only directions count, and the trainer's own gradients were no more exact.
+    is_mixed = model.dtype == "float32" and has_fast_bfloat16(model.device)
+    with torch.autocast(model.device.type, torch.bfloat16, enabled=is_mixed):
+        return torch.stack([_objective(*scored) for scored in model.scoped_logits(queries, scope)])
 
 
-def _log_p(logits: Tensor, tokens: Sequence[int]) -> Tensor:
-    """From the log-odds, whose gradient keeps its direction where p rounds to 1."""
-    true = torch.tensor(tokens, device=logits.device)[:, None]
-    return F.logsigmoid(logits.gather(1, true)[:, 0] - logits.scatter(1, true, -torch.inf).logsumexp(-1))
+def _objective(tokens: Tensor, logits: Tensor) -> Tensor:
+    """Its gradient is that of log p, over the sum of 1 - p. So it does not vanish where p rounds to 1."""
+    true = tokens[:, None]
+    odds = logits.gather(1, true)[:, 0] - logits.scatter(1, true, -torch.inf).logsumexp(-1)
+    return (F.logsigmoid(-odds.detach()).softmax(0) * odds).sum()
 
 
-def _by_layer(calls: Sequence[Call], changes: Mapping[nn.Module, Change], count: int) -> list[Tensor]:
-    found = {layer: change.values.new_zeros(count, *change.values.shape) for layer, change in changes.items()}
-    for layer, given, back, rows in calls:
-        values, outputs, inputs = changes[layer]
-        given = given.reshape(len(rows), -1, given.shape[-1]).index_select(2, inputs).to(values)
-        back = back.reshape(len(rows), -1, back.shape[-1]).index_select(2, outputs).to(values)
-        found[layer].index_add_(0, torch.tensor(rows, device=values.device), back.mT @ given)
-    return list(found.values())
-
-
-def _unit_length(layers: list[Tensor]) -> list[Tensor]:
-    # In float64, since the square of a memorised answer's gradient is too small for float32.
-    lengths = [torch.linalg.vector_norm(own, dim=(1, 2), dtype=torch.float64).cpu() for own in layers]
-    total = torch.stack(lengths).norm(dim=0).clamp_min(1e-37)
-    return [own / total.to(own)[:, None, None] for own in layers]
+def _sampled(call: Call, change: Change) -> Factors:
+    given, back = (
+        own.reshape(len(call.rows), -1, own.shape[-1]).index_select(2, kept)
+        for own, kept in ((call.given, change.inputs), (call.output_gradient, change.outputs))
+    )
+    return Factors(call.layer, given * back.any(-1, keepdim=True), back, call.rows)

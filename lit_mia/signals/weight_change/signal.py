@@ -1,13 +1,15 @@
 """How much of the change in the weights lies along each query's own gradient."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from typing import Self
 
+import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
+from tqdm import tqdm
 
 from lit_mia.hashing import seed_for, settings_digest
 from lit_mia.models.base import Model
@@ -16,16 +18,20 @@ from lit_mia.progress import progress
 from lit_mia.sample import Query, Sample, Scope
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
-from lit_mia.signals.weight_change.gradients import gradients
+from lit_mia.signals.weight_change.gradients import Pass, gradients
 from lit_mia.signals.weight_change.midway import midway
-from lit_mia.signals.weight_change.whitening import Whitening, own_shares
+from lit_mia.signals.weight_change.shares import own_shares, similarities
+from lit_mia.signals.weight_change.whitening import Whitening
 from lit_mia.store import Measurement
 
-WHITENED_BY = 256
-"""How many queries the whitening is estimated from."""
-BLOCK = 1024
+WHITENED_BY = 512
+"""How many queries the whitening is estimated from, at most."""
+FEWEST_WHITENED_BY = 32
+KEPT_BYTES = 1 << 30
+"""Their gradients are kept, to be scored too. Once they fill this much, no more are taken than `FEWEST_WHITENED_BY`."""
+BLOCK = 3072
 """How many queries are set against each other."""
-COMPARED_WEIGHTS = 300_000
+COMPARED_WEIGHTS = 200_000
 """How many entries of their gradients are kept for that."""
 
 
@@ -45,11 +51,11 @@ class Alignment(Signal):
 
     def among(self, samples: Sequence[Sample], base: Model | None) -> Self:
         queries = (query for sample in samples for query in sample.queries)
-        return replace(self, base=base, queries=tuple(sorted(queries, key=lambda own: seed_for("block", own.digest))))
+        return replace(self, base=base, queries=tuple(sorted(queries, key=lambda own: seed_for("block", own.id))))
 
     @property
     def key(self) -> str:
-        settings = self.share, self.damping, self.ridge, self.scope
+        settings = self.share, self.damping, self.ridge, self.scope, BLOCK
         return settings_digest(settings, self.base and self.base.fingerprint, [query.digest for query in self.queries])
 
     @torch.no_grad()
@@ -59,49 +65,85 @@ class Alignment(Signal):
         if not changes:
             yield from ((query, {"alignment": 0.0, "own": 0.0}) for query in queries)
             return
-        count, wanted = math.ceil(len(self.queries) / BLOCK), set(queries)
-        blocks = [block for start in range(count) if wanted.intersection(block := self.queries[start::count])]
-        typical = self.queries[:WHITENED_BY]
-        total = len(typical) + sum(map(len, blocks))
-        with progress("Measuring the weight change", total, "item", shown=batch.fabric.is_global_zero) as bar:
-            whitenings = [Whitening(change.values) for change in changes.values()]
-            for group, layers in gradients(model, changes, typical, self.scope):
-                for whitening, own in zip(whitenings, layers, strict=True):
-                    whitening.add(own)
-                bar.update(len(group))
-            comparison = _Comparison(whitenings, [change.values for change in changes.values()], self.damping)
+        edges = np.linspace(0, len(self.queries), math.ceil(len(self.queries) / BLOCK) + 1).astype(int)
+        wanted = set(queries)
+        blocks = [block for start, end in pairwise(edges) if wanted.intersection(block := self.queries[start:end])]
+        with progress("Measuring the weight change", sum(map(len, blocks)), "item", shown=batch.is_shown) as bar:
+
+            def passes(some: Sequence[Query]) -> Iterator[Pass]:
+                return _counted(gradients(model, changes, some, self.scope), bar)
+
             for block in blocks:
-                row_of = {query: row for row, query in enumerate(block)}
-                alignments = torch.zeros(len(block))
-                directions = torch.zeros(len(block), comparison.width, dtype=torch.bfloat16)
-                for group, layers in gradients(model, changes, block, self.scope):
-                    rows = [row_of[query] for query in group]
-                    alignments[rows], directions[rows] = comparison(layers)
-                    bar.update(len(group))
-                finite = alignments.isfinite()
-                own = alignments.double()
-                own[finite] = own_shares(own[finite], directions if finite.all() else directions[finite], self.ridge)
-                for query in wanted.intersection(block):
-                    yield query, {"alignment": alignments[row_of[query]].item(), "own": own[row_of[query]].item()}
+                whitenings = {layer: Whitening(change.values) for layer, change in changes.items()}
+                kept = _whiten(whitenings, map(passes, _leading_parts(block)), self.damping)
+                done = {query for group, _ in kept for query in group}
+                rest = passes([query for query in block if query not in done])
+                alignments, directions = _compared(whitenings, block, chain(_emptying(kept), rest))
+                own = self._own(alignments, directions)
+                for row, query in enumerate(block):
+                    if query in wanted:
+                        yield query, {"alignment": alignments[row].item(), "own": own[row]}
+
+    def _own(self, alignments: Tensor, directions: Tensor) -> np.ndarray:
+        finite, own = alignments.isfinite(), np.full(len(alignments), np.nan)
+        if finite.any():
+            similar = similarities(directions)[finite][:, finite]
+            own[finite.numpy()] = own_shares(alignments[finite], similar, self.ridge)
+        return own
 
 
-class _Comparison:
-    """From gradients by layer, their alignment with the change, and a sample of their whitened entries."""
+def _counted(passes: Iterable[Pass], bar: tqdm) -> Iterator[Pass]:
+    for group, factors in passes:
+        bar.update(len(group))
+        yield group, factors
 
-    def __init__(self, whitenings: Sequence[Whitening], changes: Sequence[Tensor], damping: float) -> None:
-        for whitening in whitenings:
-            whitening.finish(damping)
-        self._whitenings = whitenings
-        whitened = (whitening(change).flatten() for whitening, change in zip(whitenings, changes, strict=True))
-        self._changes = [change / change.square().mean().sqrt() for change in whitened]
-        random, most = torch.Generator().manual_seed(0), math.ceil(COMPARED_WEIGHTS / len(changes))
-        self._kept = [torch.randperm(len(own), generator=random)[:most].to(own.device) for own in self._changes]
-        self.width = sum(map(len, self._kept))
 
-    def __call__(self, layers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        alignments, directions = [], []
-        for whitening, change, kept, own in zip(self._whitenings, self._changes, self._kept, layers, strict=True):
-            direction = F.normalize(whitening(own).flatten(1), dim=1, eps=1e-30)
-            alignments.append((direction @ change).float().cpu())
-            directions.append((direction[:, kept] * math.sqrt(len(change) / len(kept))).bfloat16().cpu())
-        return torch.stack(alignments).sum(0) / math.sqrt(len(layers)), torch.cat(directions, 1)
+def _leading_parts(block: Sequence[Query]) -> list[Sequence[Query]]:
+    """Each a random sample of the block. They grow, since a larger one sorts better by length."""
+    edges = [0, *(edge for power in range(8) if (edge := FEWEST_WHITENED_BY << power) <= WHITENED_BY)]
+    return [block[start:end] for start, end in pairwise(edges)]
+
+
+def _whiten(whitenings: Mapping[nn.Module, Whitening], parts: Iterable[Iterator[Pass]], damping: float) -> list[Pass]:
+    """Estimate the whitenings, and give those of the passes that there was room to keep."""
+    kept, size = [], 0
+    for part in parts:
+        for group, factors in part:
+            for layer, given, back, _ in factors:
+                whitenings[layer].add(given, back)
+                size += given.nbytes + back.nbytes
+            kept += [(group, factors)] * (size <= KEPT_BYTES)
+        if 2 * size > KEPT_BYTES:
+            break
+    for whitening in whitenings.values():
+        whitening.finish(damping, COMPARED_WEIGHTS // len(whitenings))
+    return kept
+
+
+def _emptying(passes: list[Pass]) -> Iterator[Pass]:
+    while passes:
+        yield passes.pop()
+
+
+def _compared(
+    whitenings: Mapping[nn.Module, Whitening], block: Sequence[Query], passes: Iterable[Pass]
+) -> tuple[Tensor, Tensor]:
+    """Each query's alignment, and the kept entries of its whitened gradient, at a length of 1 in each layer."""
+    row_of = {query: row for row, query in enumerate(block)}
+    alignments = torch.zeros(len(block))
+    directions = torch.zeros(len(block), sum(own.width for own in whitenings.values()), dtype=torch.bfloat16)
+    for group, factors in passes:
+        device = factors[0].back.device if factors else None
+        products = {layer: torch.zeros(len(group), device=device) for layer in whitenings}
+        entries = {layer: torch.zeros(len(group), own.width, device=device) for layer, own in whitenings.items()}
+        for layer, given, back, rows in factors:
+            for total, part in zip((products, entries), whitenings[layer].compare(given, back), strict=True):
+                total[layer].index_add_(0, torch.tensor(rows, device=device), part.float())
+        lengths = {layer: own.norm(dim=1).clamp_min(1e-20) for layer, own in entries.items()}
+        places = [row_of[query] for query in group]
+        by_layer = torch.stack([products[layer] / length for layer, length in lengths.items()])
+        alignments[places] = by_layer.sum(0).cpu() / math.sqrt(len(whitenings))
+        directions[places] = (
+            torch.cat([entries[layer] / own[:, None] for layer, own in lengths.items()], 1).bfloat16().cpu()
+        )
+    return alignments, directions

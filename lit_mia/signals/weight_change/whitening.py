@@ -1,43 +1,48 @@
-"""Whitening a layer's gradients, and telling each record's own share of the change from that of records like it."""
+"""One layer's gradients, whitened by Kronecker factors and set against the change in its weights."""
+
+import math
 
 import torch
 from torch import Tensor
 
 
 class Whitening:
-    """By Kronecker factors: the second moments of the gradients' rows, and of their columns."""
+    """`add` gradients, `finish`, and then `compare` gradients."""
 
-    def __init__(self, like: Tensor) -> None:
-        self._moments = [like.new_zeros(size, size) for size in like.shape]
+    def __init__(self, change: Tensor) -> None:
+        self._change = change
+        self._moments = [change.new_zeros(size, size) for size in change.shape]
 
-    def add(self, gradients: Tensor) -> None:
-        gradients = gradients.nan_to_num()
-        for moment, stacked in zip(self._moments, (gradients.mT.flatten(0, 1), gradients.flatten(0, 1)), strict=True):
-            moment.addmm_(stacked.T, stacked)
+    def add(self, given: Tensor, back: Tensor) -> None:
+        for moment, factor in zip(self._moments, (back, given), strict=True):
+            rows = factor.flatten(0, 1).to(moment).nan_to_num(0, 0, 0)
+            moment.addmm_(rows.T, rows)
 
-    def finish(self, damping: float) -> None:
-        (left, self._left), (right, self._right) = map(_spectrum, self._moments)
-        self._scale = (left[:, None] * right + damping).rsqrt()
+    def finish(self, damping: float, entries: int) -> None:
+        """About `entries` of each whitened gradient will be kept."""
+        left, right = (_inverse_root(moment, damping) for moment in self._moments)
+        whitened = left @ self._change @ right.T
+        columns = min(len(right), math.isqrt(entries))
+        rows = min(len(left), entries // columns)
+        random = torch.Generator().manual_seed(0)
+        self._left, self._right = (
+            side[torch.randperm(len(side), generator=random)[:count]]
+            for side, count in ((left, rows), (right, columns))
+        )
+        self.width = rows * columns
+        # In units of chance, given that a gradient's length is read from the entries that are kept.
+        self._change = left.T @ whitened @ right * (math.sqrt(self.width) / whitened.norm())
         self._moments = []
 
-    def __call__(self, values: Tensor) -> Tensor:
-        return (self._right.T @ values.mT @ self._left).mT * self._scale
+    def compare(self, given: Tensor, back: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row, the whitened gradient's product with the whitened change, and its kept entries."""
+        given, back = given.to(self._change), back.to(self._change)
+        products = (back @ self._change * given).sum((1, 2))
+        return products, ((given @ self._right.T).mT @ (back @ self._left.T)).flatten(1)
 
 
-def _spectrum(moment: Tensor) -> tuple[Tensor, Tensor]:
-    """Eigenvalues, scaled to a mean of 1, and eigenvectors."""
-    exact = moment.cpu().double()
-    # Units that never fire leave many eigenvalues at 0, on which the solver fails in float32 or without the shift.
-    values, vectors = torch.linalg.eigh(exact / exact.diagonal().mean().clamp_min(1e-300) + torch.eye(len(exact)))
-    return (values - 1).clamp_min(0).to(moment), vectors.to(moment)
-
-
-def own_shares(alignments: Tensor, directions: Tensor, ridge: float) -> Tensor:
-    """Each alignment, less what the other records predict of it, over that prediction's error.
-
-    `directions` has a row for each record. Similar records have similar alignments, whichever was trained on.
-    """
-    gram = sum(own @ own.T for own in map(Tensor.float, directions.split(1 << 14, dim=1))).double()  # type: ignore[union-attr]
-    lengths = gram.diagonal().sqrt().clamp_min(1e-30)
-    inverse = torch.linalg.inv(gram / lengths / lengths[:, None] + ridge * torch.eye(len(gram)))
-    return inverse @ alignments.double() / inverse.diagonal().sqrt()
+def _inverse_root(moment: Tensor, damping: float) -> Tensor:
+    """W such that W M Wᵀ is the identity, for M scaled to a mean variance of 1 and damped."""
+    exact, identity = moment.cpu().double(), torch.eye(len(moment), dtype=torch.float64)
+    root = torch.linalg.cholesky(exact / exact.diagonal().mean().clamp_min(1e-300) + damping * identity)
+    return torch.linalg.solve_triangular(root, identity, upper=False).to(moment)
