@@ -4,6 +4,9 @@ import argparse
 import json
 import os
 from importlib import import_module
+from pathlib import Path
+
+from lit_mia.startup import tune_process
 
 CASES = {
     "probe-vt5": "probe.probe_vt5",
@@ -16,6 +19,10 @@ CASES = {
     "neighbour-losses": "neighbours.neighbour_losses",
     "neighbour-texts": "neighbours.neighbour_texts",
     "dp-step": "private.dp_step",
+    "power": "power.power",
+    "text-audit": "text_audit.text_audit",
+    "loss-command": "text_audit.loss_command",
+    "whole-audit": "whole_audit.whole_audit",
 }
 
 
@@ -26,10 +33,18 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument("--model", help="a checkpoint, in place of the case's own")
     parser.add_argument("--data", help="as for `lit-mia audit`, in place of generated data")
+    parser.add_argument("--only", nargs="+", help="of power and whole-audit: these of their cases")
+    parser.add_argument("--seeds", nargs="+", type=int, help="of power")
+    parser.add_argument("--out", type=Path, default=Path("runs/power"), help="where power keeps its models")
     options = parser.parse_args()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     module, _, function = CASES[options.case].partition(".")
-    print(json.dumps({"case": options.case, **getattr(import_module(f"benchmarks.{module}"), function)(options)}))
+    tune_process()
+    from lit_mia.models.cpu_matmul import fast_cpu_matmul
+
+    with fast_cpu_matmul():  # for the baseline too
+        found = getattr(import_module(f"benchmarks.{module}"), function)(options)
+    print(json.dumps({"case": options.case, **found}))
 
 
 if __name__ == "__main__":

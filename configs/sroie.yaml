@@ -10,6 +10,9 @@ base:
 train: {epochs: 5, rate: 3e-4, batch_size: 2}
 attacks:
   - default
+  - gradient_ua
+  - fl
+  - fl_lora
   - class_path: lit_mia.attacks.docmia.IG
     init_args: {subset: 40}
 question_limits: [1, 2, 3, 4]

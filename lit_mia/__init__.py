@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lit_mia.errors import InputError
+from lit_mia.startup import tune_process
 
 if TYPE_CHECKING:
     from lit_mia.evaluation.schema import Results
@@ -19,6 +20,7 @@ def audit(model: Any, data: Any = None, *, processor: Any = None, **settings: An
     `settings` are the other fields of `lit_mia.experiment.config.Experiment`, such as `out` and `attacks`.
     A dry run returns None, as do all processes but the first.
     """
+    tune_process()
     from lit_mia.experiment.config import Experiment
     from lit_mia.experiment.opening import with_models_from_memory
     from lit_mia.experiment.run import run as run_experiment
@@ -30,6 +32,7 @@ def audit(model: Any, data: Any = None, *, processor: Any = None, **settings: An
 
 def run(config: str | Path, *options: str) -> "dict[str, Results]":
     """Run a YAML file, with options as on the command line. Returns the results by variant, or under "" if none."""
+    tune_process()
     from lit_mia.experiment.loading import load
     from lit_mia.experiment.series import run_series
 

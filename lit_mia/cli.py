@@ -14,6 +14,7 @@ from jsonargparse import ArgumentParser, Namespace
 from lit_mia import catalog
 from lit_mia.errors import InputError
 from lit_mia.interrupts import Terminated, stoppable
+from lit_mia.startup import tune_process
 
 FAILED, BAD_INPUT, POLICY_NOT_MET, INTERRUPTED, TERMINATED = 1, 2, 3, 130, 143
 MORE = "Any key of a config works as an option, such as --hardware.devices 2. `lit-mia run --settings` lists them."
@@ -47,6 +48,7 @@ class Command(NamedTuple):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    tune_process()
     try:
         with stoppable():
             return _dispatch(list(sys.argv[1:] if arguments is None else arguments), is_typed=arguments is None)

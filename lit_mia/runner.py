@@ -118,8 +118,13 @@ class Runner:
         variant: object = None,
     ) -> LocalModel:
         """A model that is kept in the store, and reused by every run that asks for the same."""
-        folder = self.store.model_folder(digest(training_key(base, samples, recipe), variant))
+        folder = self.helper_folder(base, samples, recipe, variant)
         return self.train(base, samples, recipe, folder, title=title, module=module)
+
+    def helper_folder(
+        self, base: LocalModel, samples: Sequence[Sample], recipe: Recipe, variant: object = None
+    ) -> Path:
+        return self.store.model_folder(digest(training_key(base, samples, recipe), variant))
 
     def measure(
         self, model: Model, signals: Sequence[Signal], samples: Sequence[Sample], title: str = "a model"
@@ -133,7 +138,7 @@ class Runner:
         for role, in_role in models.by_role.items():
             requests = requests_of(attacks, role, samples, self.seed, models.base)
             for number, model in enumerate(in_role, 1):
-                title = f"reference {number}" if role == "references" else f"the {role}"
+                title = f"reference {number}" if role == "references" else f"the {role.replace('_', '-')}"
                 self.measure_requests(model, requests, purpose or title)
 
     def evidence(self, models: AuditModels, samples: Sequence[Sample], scope: Scope | None = None) -> Evidence:
@@ -164,7 +169,7 @@ class Runner:
         if isinstance(model, LocalModel):
             model.feature_cache.store = self.store
         try:
-            measure(model, requests, self.store, self.fabric, f"Measuring {title}")
+            measure(model, requests, self.store, self.fabric, f"Measuring {title}", self.workers)
         finally:
             model.release()
 

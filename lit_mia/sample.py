@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -142,6 +143,11 @@ class Query:
         """Whether it asks nothing, and its answer is a text that may have been trained on."""
         return not (self.prompt or self.media or (self.transcript and self.transcript.turns))
 
+    @property
+    def characters(self) -> int:
+        """The length of its text, by which queries are batched."""
+        return len(self.prompt) + len(self.answer) + len(self.transcript.turns if self.transcript else "")
+
     @cached_property
     def digest(self) -> str:
         record = [vars(self.transcript)] if self.transcript else []
@@ -190,6 +196,11 @@ class Sample:
             key=lambda question: (question.answers[0].lower() not in text, digest(self.id, question.text)),
         )
         return replace(self, questions=tuple(ranked[:count]))
+
+
+def records_and_questions(queries: Sequence[Query]) -> tuple[list[Query], list[Query]]:
+    """Those that are scored whole, as training records, and those of which only the answer is."""
+    return [query for query in queries if query.transcript], [query for query in queries if not query.transcript]
 
 
 def _shown(media: tuple[Media, ...], ocr: tuple[Ocr, ...]) -> list[str]:

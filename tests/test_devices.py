@@ -62,7 +62,7 @@ def test_two_processes_score_as_one_does(config, alone, tmp_path, launcher):
         "slurm": [(run, slurm | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}) for rank in "01"],
     }
     log = finish(*commands[launcher])
-    assert "24/24" in log, "the first process measures four signals on the two questions of its three samples"
+    assert "40/40" in log, "four signals on the two questions of five samples"
     assert_same_scores(alone, tmp_path)
 
 
@@ -71,7 +71,7 @@ def test_a_proxy_is_distilled_and_probed_on_two_processes(config, vt5_folder, tm
     black_box = write_config(tmp_path / "run.yaml", extends=config, answers_only=True, proxy=proxy, attacks=[PROBE])
     log = finish(([*COMMAND, "run", black_box, "--out", tmp_path / "two", "--hardware.devices=2"], {}))
     assert "9/9" in log, "each process takes three of the five samples in an epoch"
-    for cache in tmp_path.glob("two/store/v1/probe-*"):
+    for cache in tmp_path.glob("two/store/v2/probe-*"):
         cache.rename(cache.with_name(f"old-{cache.name}"))
     assert main(["run", black_box, "--out", str(tmp_path / "one"), "--store", str(tmp_path / "two" / "store")]) == 0
     assert_same_scores(tmp_path / "one", tmp_path / "two")

@@ -10,7 +10,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Sampler
 
 from lit_mia.hashing import seed_for
-from lit_mia.sample import Sample
+from lit_mia.sample import Query, Sample
 
 
 class Batch:
@@ -67,7 +67,7 @@ def sample_loader(
     )
 
 
-def usual_workers(device: torch.device, samples: Sequence[Sample]) -> int:
+def usual_workers(device: torch.device, samples: Sequence[Sample] | Sequence[Query]) -> int:
     """On a CPU, workers would only take cores from the model."""
     return min(4, (os.cpu_count() or 1) - 1) if device.type != "cpu" and any(s.media for s in samples) else 0
 

@@ -41,6 +41,7 @@ def investigate(plan: Plan, runner: Runner) -> Findings:
         findings,
         scores=_scores(selection.attacks, models, plan, runner),
         controls=_scores(plan.quick_controls, controls, plan, runner) if controls else {},
+        access={attack.name: attack.access.name.lower() for attack in selection.attacks},
         ablations=frozenset(attack.name for attack in selection.attacks if attack.ablation),
         headline=selection.headline.name if selection.headline else None,
         skipped=selection.skipped,
@@ -99,13 +100,25 @@ def _with_behaviour(
 ) -> Findings:
     own = runner.evidence(models, plan.audit.samples)
     base = runner.evidence(controls, plan.audit.samples) if controls else None
-    replies = behaviour.replies_of(own) if plan.asks_questions else []
+    asked = plan.questioned
+    by_id = dict(
+        zip((sample.id for sample in asked), behaviour.replies_of(runner.evidence(models, asked)), strict=True)
+    )
+    replies = [by_id.get(sample.id, []) for sample in own.samples] if asked else []
+    few = [f"The model's answers were checked on {len(asked)} documents, drawn at random."] * (
+        0 < len(asked) < len(replies)
+    )
     answers_only = findings.model["access"] == Access.TEXT.name.lower()
+    if answers_only and not replies:
+        continuing = next(attack for attack in plan.selection.attacks if not attack.asks_questions)
+        seen = behaviour.continuing(runner.evidence(models, continuing.chosen(own.samples, own.seed)), continuing)
+    else:
+        seen = behaviour.behaviour_of(own, base, replies, has_tokens=plan.has_tokens, answers_only=answers_only)
     return replace(
         findings,
-        behaviour=behaviour.behaviour_of(own, base, replies, has_tokens=plan.has_tokens, answers_only=answers_only),
+        behaviour=seen,
         utility=behaviour.utility_of(replies) if replies else {},
-        notes=[*findings.notes, *(behaviour.token_notes(own) if plan.has_tokens else [])],
+        notes=[*findings.notes, *few, *(behaviour.token_notes(own) if plan.has_tokens else [])],
     )
 
 

@@ -42,11 +42,13 @@ def measured_models(plan: Plan, target: Model, runner: Runner) -> AuditModels:
     references: Sequence[Model] = plan.own_references if plan.selection.uses("references") else ()
     seen = {sample.id: [False] * len(references) for sample in samples}
     if training := plan.training("references"):
+        settings = plan.experiment.references
         references, seen = train_references(
-            training.base, samples, training.recipe, plan.experiment.references.count, runner
+            training.base, samples, training.recipe, settings.count, runner, may_round=settings.recipe is None
         )
     bases = [plan.audit.base] if plan.audit.base else []
-    helpers = AuditModels({"base": bases, "references": references, "proxy": _proxies(plan, target, runner)}, seen)
+    proxies = _proxies(plan, target, runner)
+    helpers = AuditModels({"base": bases, "references": references, "stand_in": references[:1], "proxy": proxies}, seen)
     runner.measure_for(plan.selection.attacks, helpers, samples)
     return helpers.with_model("target", target)
 

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lit_mia.attacks.base import Attack, Role
+from lit_mia.data.splits import by_id
 from lit_mia.evaluation.policy import Policy
 from lit_mia.experiment.config import Experiment
 from lit_mia.experiment.selection import Selection
+from lit_mia.hashing import seed_for
 from lit_mia.measure import Request
 from lit_mia.models.answers_only import AnswersOnly
 from lit_mia.models.base import Generation, LogProbabilities, Model
 from lit_mia.models.local import LocalModel
 from lit_mia.runner import requests_of
 from lit_mia.sample import Sample
+from lit_mia.signals.base import Signal
 from lit_mia.signals.basic import Answers, TokenStatistics
 from lit_mia.studies.base import Audit
 from lit_mia.training.recipe import Recipe
+
+QUESTIONED_FOR_CHECKS = 64
 
 
 @dataclass(frozen=True)
@@ -75,20 +80,32 @@ class Plan:
         return bool(self.audit.target and self.audit.target.offers(LogProbabilities))
 
     @property
+    def questioned(self) -> Sequence[Sample]:
+        """The samples that the target answers. Generating is slow, so for the checks alone it is a random few."""
+        samples = self.audit.samples if self.asks_questions else []
+        if not self.has_tokens or any(signal == Answers() for signal, _ in self.requests("target")):
+            return samples
+        return by_id(
+            sorted(samples, key=lambda own: seed_for(self.audit.seed, "checks", own.id))[:QUESTIONED_FOR_CHECKS]
+        )
+
+    @property
     def target_requests(self) -> list[Request]:
-        for_checks = [Answers()] * self.asks_questions + [TokenStatistics()] * self.has_tokens  # type: ignore[list-item]
-        return [*((signal, self.audit.samples) for signal in for_checks), *self.requests("target")]
+        for_checks: list[Request] = [(TokenStatistics(), self.audit.samples)] * self.has_tokens
+        return [(Answers(), self.questioned), *for_checks, *self.requests("target")]
 
     @property
     def quick_controls(self) -> list[Attack]:
         """The attacks that are always run on the base too. A slow one is, if the verdict would rest on it."""
         main = (attack.control for attack in self.selection.attacks if not attack.ablation)
-        return [attack for attack in main if not any(need.signal.is_slow for need in attack.needs())]
+        quick = [attack for attack in main if not any(need.signal.is_slow for need in attack.needs())]
+        # A base model talks on and on, which takes many times as long as its loss.
+        return [a for a in quick if all(need.signal.capability is not Generation for need in a.needs())] or quick
 
     @property
     def base_requests(self) -> list[Request]:
-        for_checks = TokenStatistics() if self.has_tokens else Answers()
-        return [(for_checks, self.audit.samples), *self.requests("target", self.quick_controls)]
+        for_checks: list[Signal] = [TokenStatistics()] if self.has_tokens else [Answers()] * self.asks_questions
+        return [*((signal, self.audit.samples) for signal in for_checks), *self.requests("target", self.quick_controls)]
 
     def preview(self) -> str:
         """One record as the target will see it. It is the user's text, so it is printed only in a dry run."""

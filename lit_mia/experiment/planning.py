@@ -78,6 +78,7 @@ def _capabilities(experiment: Experiment, audit: Audit, target: Model, opened: O
         same_tokens=isinstance(target, LocalModel) and all(map(target.shares_tokens, references)),
         base=audit.base,
         no_base=opened.why_no_base,
+        own_references=bool(opened.references),
     )
 
 
@@ -85,7 +86,7 @@ def _trainings(experiment: Experiment, audit: Audit, selection: Selection, opene
     split, base, trainings = audit.split, audit.base, []
     if experiment.train and base:
         trainings.append(Training("target", "the target", base, split.training, experiment.train, split.validation))
-    if selection.uses("references") and base and not opened.references:
+    if (selection.uses("references") or selection.uses("stand_in")) and base and not opened.references:
         count, (recipe, origin) = experiment.references.count, reference_recipe(experiment, audit.target, audit.samples)
         title = f"{count} references, each on half of the audited data"
         trainings.append(Training("references", title, base, [*audit.samples] * (count // 2), recipe, origin=origin))

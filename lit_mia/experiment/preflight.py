@@ -19,10 +19,11 @@ def data_problems(plan: Plan) -> list[str]:
     if any(media.kind == "audio" for sample in audit.samples for media in sample.media):
         problems += missing_extra("librosa", "audio", "the blind baseline on audio")
     plain = [sample.id for sample in audit.samples if any(query.is_plain_text for query in sample.queries)]
-    if plain and audit.target and as_attacked(audit.target, plan.experiment).access == Access.TEXT:
+    is_mixed = 0 < len(plain) < len(audit.samples)
+    if is_mixed and audit.target and as_attacked(audit.target, plan.experiment).access == Access.TEXT:
         problems.append(
-            f"{len(plain)} samples, such as {plain[0]}, are plain text, which asks nothing of a model that gives only "
-            "answers. Give them a question, or audit the model's weights."
+            f"{len(plain)} samples, such as {plain[0]}, are plain text among questions. For a model that gives only "
+            "answers, audit the two kinds apart."
         )
     return problems
 

@@ -9,6 +9,7 @@ from lit_mia.hashing import seed_for
 from lit_mia.models.base import Model
 from lit_mia.models.checkpoints.manifest import read_manifest
 from lit_mia.models.checkpoints.training_record import TrainingRecord, read_training_record
+from lit_mia.models.hardware import has_fast_bfloat16
 from lit_mia.models.local import LocalModel
 from lit_mia.runner import Runner
 from lit_mia.sample import Sample, Scope
@@ -61,10 +62,14 @@ def reference_recipe(experiment: Experiment, target: Model | None, samples: Sequ
 
 
 def train_references(
-    base: LocalModel, samples: Sequence[Sample], recipe: Recipe, count: int, runner: Runner
+    base: LocalModel, samples: Sequence[Sample], recipe: Recipe, count: int, runner: Runner, *, may_round: bool = False
 ) -> tuple[list[Model], dict[str, list[bool]]]:
-    """The references, and by sample id which of them saw it."""
+    """The references, and by sample id which of them saw it. With `may_round`, new ones train in bfloat16 if it is
+    fast."""
     parts = [half for pair in range(count // 2) for half in halves(samples, seed_for(runner.seed, "references", pair))]
+    is_stored = runner.fabric.broadcast(runner.helper_folder(base, parts[0], recipe).exists())
+    if may_round and not is_stored and has_fast_bfloat16(runner.fabric.device):
+        recipe = replace(recipe, precision="bf16-mixed")
     models: list[Model] = [
         runner.helper_model(base, half, recipe, f"Training reference {number} of {count}")
         for number, half in enumerate(parts, 1)

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from lit_mia.errors import InputError
-from lit_mia.sample import Query, Scope, in_scope
+from lit_mia.sample import Query, Scope, in_scope, records_and_questions
 
 if TYPE_CHECKING:
     import numpy as np
@@ -180,21 +180,28 @@ class Gradients(Logits):
     def network(self) -> "torch.nn.Module":
         """With `requires_grad` on the weights that full fine-tuning trains."""
 
+    def scoped_logits(self, queries: Sequence[Query], scope: Scope) -> "list[tuple[torch.Tensor, torch.Tensor]]":
+        """For each query, the tokens that a trainer's loss covers, and their logits."""
+        import torch
+
+        found = {}
+        records, questions = records_and_questions(queries)
+        for query, (tokens, logits, *masks) in zip(records, self.records(records) if records else (), strict=True):
+            chosen = in_scope(scope, *masks)
+            own = logits if chosen.all() else logits[chosen.nonzero()[0]]
+            found[query] = torch.tensor(tokens)[chosen].to(logits.device), own
+        for query, logits in zip(questions, self.logits(questions) if questions else (), strict=True):
+            found[query] = torch.tensor(self.scored_tokens(query), device=logits.device), logits
+        return [found[query] for query in queries]
+
     def training_losses(self, queries: Sequence[Query], scope: Scope) -> "torch.Tensor":
         """As `losses`, but a record's covers all its tokens in `scope`."""
         import torch
         import torch.nn.functional as F
 
-        records = [query for query in queries if query.transcript]
-        if not records:
+        if not any(query.transcript for query in queries):
             return self.losses(queries)
-        by_query = {}
-        for query, (tokens, logits, *masks) in zip(records, self.records(records), strict=True):
-            labels = torch.tensor(tokens).masked_fill(~torch.tensor(in_scope(scope, *masks)), -100)
-            by_query[query] = F.cross_entropy(logits, labels.to(logits.device))
-        if others := [query for query in queries if not query.transcript]:
-            by_query.update(zip(others, self.losses(others), strict=True))
-        return torch.stack([by_query[query] for query in queries])
+        return torch.stack([F.cross_entropy(logits, tokens) for tokens, logits in self.scoped_logits(queries, scope)])
 
     def losses(self, queries: Sequence[Query]) -> "torch.Tensor":
         """Each query's own mean cross-entropy."""

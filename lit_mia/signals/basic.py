@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lit_mia.models.base import FailedReply, Generation, Gradients, Logits, LogProbabilities
 from lit_mia.models.tensors import at_least_single
-from lit_mia.sample import Query, Scope, in_scope
+from lit_mia.sample import Query, Scope, in_scope, records_and_questions
 from lit_mia.signals.base import Signal
 from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Measurement
 
 RENYI_ORDERS = (0.5, 1.0, 2.0, float("inf"))
+ROWS_AT_ONCE = {"cpu": 4, "cuda": 4096}
+"""On a CPU, so few positions' logits stay in its cache."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,11 @@ class Answers(Signal):
 
     def measure(self, batch: SharedPass, queries: Sequence[Query]) -> Iterator[tuple[Query, Measurement]]:
         for query, answer in batch.answers(queries):
-            yield query, {"answer": str(answer)} | ({"cause": answer.cause} if isinstance(answer, FailedReply) else {})
+            yield query, reply_fields(answer)
+
+
+def reply_fields(answer: str) -> Measurement:
+    return {"answer": str(answer)} | ({"cause": answer.cause} if isinstance(answer, FailedReply) else {})
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class TokenStatistics(Signal):
 
     Also whether the answer is `unspellable` for the tokenizer, and whether the input was `cut`. A model
     without logits gives `log_p`, `log_rest` and `top` only. A training record is measured whole, with each
-    token's `role` and whether it is `in_completion`.
+    `token`, its `role` and whether it is `in_completion`.
     """
 
     capability = LogProbabilities
@@ -51,11 +59,18 @@ class TokenStatistics(Signal):
             statistics = token_statistics(logits, torch.tensor(tokens, device=logits.device))
             return statistics | {"unspellable": model.has_unknown(tokens), "cut": model.cuts(query)}
 
-        records, questions = ([q for q in queries if bool(q.transcript) is has] for has in (True, False))
+        records, questions = records_and_questions(queries)
         for query, (tokens, logits, roles, in_completion) in zip(records, batch.records(records), strict=True):
-            yield query, measured(query, tokens, logits) | {"role": roles, "in_completion": in_completion}
+            yield (
+                query,
+                measured(query, tokens, logits)
+                | {"token": np.array(tokens, np.int32), "role": roles, "in_completion": in_completion},
+            )
         for query, logits in zip(questions, batch.logits(questions) if questions else (), strict=True):
             yield query, measured(query, model.scored_tokens(query), logits)
+
+    def view(self, stored: Measurement) -> Measurement | None:
+        return stored if "role" not in stored or {"token", "pieces"} & set(stored) else None
 
     def scoped(self, measurement: Measurement, scope: Scope) -> Measurement:
         if "role" not in measurement:
@@ -85,21 +100,45 @@ class GradientNorm(Signal):
 def token_statistics(logits: Tensor, tokens: Tensor) -> Measurement:
     """By position: the token's `log_p`, `log_rest` = log(1 - p), whether it is the `top` token, the `mean` and
     `spread` of log p over the vocabulary, and the `renyi` entropies of `RENYI_ORDERS`."""
-    log_all = at_least_single(logits).log_softmax(-1)
-    p_all = log_all.exp()
-    # Near p = 1 the rest of the vocabulary still tells what log p has rounded away.
-    log_rest = log_all.scatter(1, tokens[:, None], -torch.inf).logsumexp(-1)
-    log_p = torch.where(log_rest < -1, torch.log1p(-log_rest.exp()), log_all.gather(1, tokens[:, None])[:, 0])
-    log_finite = log_all.clamp_min(-1e9)  # a masked token has p = 0, and 0 * inf is not 0
-    mean = (p_all * log_finite).sum(-1)
-    spread = (p_all * (log_finite - mean[:, None]).square()).sum(-1).sqrt()
-    renyi = [2 * p_all.sqrt().sum(-1).log(), -mean, -p_all.square().sum(-1).log(), -log_all.amax(-1)]
+    parts = zip(logits.split(rows := ROWS_AT_ONCE.get(logits.device.type, 8)), tokens.split(rows), strict=True)
+    true, lead, sums = map(torch.cat, zip(*(_sums(*part) for part in parts), strict=True))
+    true, lead, (roots, total, squares, first, second) = true.cpu().double(), lead.cpu().double(), sums.cpu().double().T
+    # The true token is kept apart from the rest, so that near p = 1 they still tell what log p has rounded away.
+    gap = (true - lead).clamp_min(-1e9)
+    log_total = torch.logaddexp(gap, total.log())
+    log_p, log_rest = -F.softplus(total.log() - gap, threshold=50), -F.softplus(gap - total.log(), threshold=50)
+    p, rest = log_p.exp(), log_rest.exp()
+    rest_mean, rest_variance = first / total, (second / total - (first / total).square()).clamp_min(0)
+    mean = p * log_p + rest * (rest_mean - total.log() + log_rest)
+    renyi = [
+        2 * torch.logaddexp(gap / 2, roots.log()) - log_total,
+        -mean,
+        2 * log_total - torch.logaddexp(2 * gap, squares.log()),
+        log_total - gap.clamp_min(0),
+    ]
     columns = {
-        "log_p": log_p,
+        "log_p": log_p.where(true != -torch.inf, true),
         "log_rest": log_rest,
-        "top": log_all.argmax(-1) == tokens,
         "mean": mean,
-        "spread": spread,
+        "spread": (rest * rest_variance + p * rest * (gap - rest_mean).square()).sqrt(),
         "renyi": torch.stack(renyi, -1),
     }
-    return {name: column.cpu().numpy() for name, column in columns.items()}
+    kind = at_least_single(logits[:0]).dtype
+    return {name: column.to(kind).numpy() for name, column in columns.items()} | {"top": (gap > 0).numpy()}
+
+
+def _sums(logits: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The true token's logit, the largest other, and sums over the others of d = their logit less that largest.
+
+    The sums are of exp(d / 2), exp(d), exp(2d), d exp(d) and d² exp(d).
+    """
+    logits = at_least_single(logits)
+    half = logits.scatter(1, tokens[:, None], -torch.inf)
+    lead = half.amax(-1, keepdim=True).clamp_min(-1e9)
+    # Far smaller terms add nothing, and would take the processor's slow path for numbers near zero.
+    root = half.sub_(lead).mul_(0.5).clamp_min_(-20).exp()
+    weighted, norm = half.mul_(root), partial(torch.linalg.vector_norm, dim=-1)
+    second, first = 4 * norm(weighted).square(), 2 * weighted.mul_(root).sum(-1)
+    roots, total = root.sum(-1), root.square_().sum(-1)
+    sums = torch.stack([roots, total, norm(root).square(), first, second], -1)
+    return logits.gather(1, tokens[:, None])[:, 0], lead[:, 0], sums

@@ -28,6 +28,11 @@ class SharedPass:
         self._contexts: dict[Query, Context] = {}
         self._states: dict[Query, Tensor] = {}
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether this process shows its progress."""
+        return self.fabric.is_global_zero
+
     @torch.no_grad()
     def contexts(self, queries: Sequence[Query]) -> list[Context]:
         if new := [query for query in queries if query not in self._contexts]:

@@ -97,8 +97,12 @@ class DetectorData(LightningDataModule):
             for cache in self.index.losses
         ]
 
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self.index.store)
+
     def _read(self, cache: str, key: str) -> Measurement:
-        if (measurement := Store(self.index.store).read(cache, key)) is None:
+        if (measurement := self._store.read(cache, key)) is None:
             raise InputError(f"{self.path}: a measurement is gone from {self.index.store}. Run the experiment again.")
         return measurement
 

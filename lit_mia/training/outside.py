@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import torch
-
 from lit_mia.models.checkpoints.training_record import TrainingRecord
+from lit_mia.models.hardware import has_fast_bfloat16
 from lit_mia.sample import Scope
 from lit_mia.training.recipe import Lora, Recipe
 
@@ -78,13 +77,6 @@ def _named(targets: Any) -> str:
         if isinstance(targets, list)
         else targets or "query and value"
     )
-
-
-def has_fast_bfloat16() -> bool:
-    if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def _lora(config: dict[str, Any]) -> Lora:

@@ -1,12 +1,12 @@
 """Preprocessing a batch's media in the loader, so that a training step finds them ready."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from lit_mia.data.batches import Batch
 from lit_mia.models.local import LocalModel
-from lit_mia.sample import Sample
+from lit_mia.sample import Query, Sample
 
 MOST_MEDIA = 128
 """A private batch may hold thousands of pages. Beyond this many, they are preprocessed as they are needed."""
@@ -22,9 +22,15 @@ class Prefetch:
 
     def __call__(self, items: Sequence[Sample | Sequence[Sample]]) -> Batch:
         samples = [sample for item in items for sample in ([item] if isinstance(item, Sample) else item)]
+        return Batch(items, self._media(query for sample in samples for query in sample.queries))
+
+    def of_queries(self, queries: Sequence[Query]) -> Batch:
+        return Batch(queries, self._media(queries))
+
+    def _media(self, queries: Iterable[Query]) -> dict[Hashable, Any]:
         media: dict[Hashable, Any] = {}
-        for query in (query for sample in samples for query in sample.queries):
+        for query in queries:
             key = self.model.media_key(query)
             if key not in media and len(media) < MOST_MEDIA and self.model.wants_preprocessing(query):
                 media[key] = self.model.preprocess(query)
-        return Batch(items, media)
+        return media

@@ -2,8 +2,10 @@
 
 import base64
 import io
+import json
 import wave
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -99,8 +101,10 @@ def scored_tokens(query: Query, prompt_logprobs: Sequence[Mapping[str, Any] | No
         "top": np.array([token.get("rank") == 1 for token in tokens]),
     }
     if transcript:
-        return columns | {"role": roles, "in_completion": in_completion}
-    return {name: column[in_completion] for name, column in columns.items()}
+        return columns | {"role": roles, "in_completion": in_completion, "pieces": json.dumps(pieces)}
+    return {name: column[in_completion] for name, column in columns.items()} | {
+        "pieces": json.dumps(list(compress(pieces, in_completion)))
+    }
 
 
 def _last_place(text: str, own: str, before: int, pieces: Sequence[str]) -> int:
