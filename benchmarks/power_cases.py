@@ -77,12 +77,12 @@ class ByTrl:
 
 
 def private(data: Path, seed: int, folder: Path) -> Settings:
-    rows = passages(data, 300, seed)
-    write_rows(folder / "train.jsonl", rows[:150])
-    write_rows(folder / "eval.jsonl", rows[150:])
+    rows = passages(data, 200, seed)
+    write_rows(folder / "train.jsonl", rows[:100])
+    write_rows(folder / "eval.jsonl", rows[100:])
     lora = Lora(16, 32, 0.0, "all-linear")
     plain = Recipe(epochs=1, rate=2e-4, batch_size=8, lora=lora, precision="bf16-mixed")
-    recipe = Recipe(epochs=2, rate=1e-3, batch_size=30, lora=lora, privacy=Privacy(EPSILON), seed=seed)
+    recipe = Recipe(epochs=2, rate=1e-3, batch_size=25, lora=lora, privacy=Privacy(EPSILON), seed=seed)
     return {
         "model": folder / "dp",
         "base": SMOLLM,
@@ -112,10 +112,10 @@ CASES: dict[str, Callable[[Path, int, Path], Settings]] = {
     "a-tenth": ByTrl(passages, 2500, 250),
     "full": ByTrl(passages, 500, 250, rate=2e-5, targets=None),
     "tickets": ByTrl(conversations, 100, 100, epochs=5, rate=2e-3),
-    "receipts": ByTrl(receipts_to_json, 100, 100, epochs=2, rate=5e-4),
+    "receipts": ByTrl(receipts_to_json, 60, 60, epochs=2, rate=5e-4),
     "smolvlm": smolvlm,
     "vt5": vt5,
-    "null": ByTrl(passages, 150, 150, is_null=True),
+    "null": ByTrl(passages, 100, 100, is_null=True),
     "private": private,
 }
 NULLS = ("null", "private")

@@ -1,5 +1,6 @@
 """Did this multimodal model memorise this data?"""
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,9 +8,19 @@ from lit_mia.errors import InputError
 from lit_mia.startup import tune_process
 
 if TYPE_CHECKING:
+    from lit_mia.callbacks.lightning import LeakageCallback
+    from lit_mia.callbacks.transformers import LeakageTrainerCallback
     from lit_mia.evaluation.schema import Results
 
-__all__ = ["InputError", "audit", "run"]
+__all__ = ["InputError", "LeakageCallback", "LeakageTrainerCallback", "audit", "run"]
+_CALLBACKS = {"LeakageCallback": "lightning", "LeakageTrainerCallback": "transformers"}
+
+
+def __getattr__(name: str) -> Any:
+    """The callbacks are imported when they are first used, since their trainers take seconds to."""
+    if name not in _CALLBACKS:
+        raise AttributeError(f"module 'lit_mia' has no attribute {name!r}")
+    return getattr(import_module(f"lit_mia.callbacks.{_CALLBACKS[name]}"), name)
 
 
 def audit(model: Any, data: Any = None, *, processor: Any = None, **settings: Any) -> "Results | None":

@@ -29,7 +29,11 @@ OPTIONS = {
     "detector": "the folder of a trained FiMMIA detector",
     "policy": "a YAML file of limits; if they are not met, the exit code is 3",
 }
-FLAGS = {"dry_run": "check everything and print the plan", "settings": "list all keys of a config"}
+FLAGS = {
+    "show_text": "also write exposed.html and tokens.parquet, which hold the records' text",
+    "dry_run": "check everything and print the plan",
+    "settings": "list all keys of a config",
+}
 
 
 class Command(NamedTuple):
@@ -121,7 +125,7 @@ def _audit(parsed: Namespace, more: list[str], config: str | Path | None = None)
     from lit_mia.experiment.series import run_series
     from lit_mia.report.terminal import summary
 
-    given = {name: value for name in (*OPTIONS, "dry_run") if (value := parsed.get(name))}
+    given = {name: value for name in (*OPTIONS, "show_text", "dry_run") if (value := parsed.get(name))}
     if "attacks" in given and not given["attacks"].startswith("["):
         given["attacks"] = [name for name in given["attacks"].split(",") if name.strip()]
     elif "attacks" in given:
@@ -204,15 +208,20 @@ def _quieten() -> None:
 
 
 COMMANDS = {
-    "demo": Command("fine-tune a small model on generated invoices, and audit it", _demo, "", "out attacks dry_run"),
+    "demo": Command(
+        "fine-tune a small model on generated invoices, and audit it", _demo, "", "out attacks show_text dry_run"
+    ),
     "audit": Command(
-        "audit a model on data", _audit, "model", "members non_members data out attacks base detector policy dry_run"
+        "audit a model on data",
+        _audit,
+        "model",
+        "members non_members data out attacks base detector policy show_text dry_run",
     ),
     "run": Command(
         "train what a YAML file describes, then audit; run it again to resume",
         _run,
         "",
-        "out attacks only dry_run settings",
+        "out attacks only show_text dry_run settings",
     ),
     "shift": Command(
         "test whether the data alone gives membership away", _shift, "", "members non_members data out dry_run"

@@ -144,6 +144,10 @@ class Query:
         return not (self.prompt or self.media or (self.transcript and self.transcript.turns))
 
     @property
+    def whole_text(self) -> str:
+        return "\n".join(filter(None, [self.transcript.history if self.transcript else "", self.prompt, self.answer]))
+
+    @property
     def characters(self) -> int:
         """The length of its text, by which queries are batched."""
         return len(self.prompt) + len(self.answer) + len(self.transcript.turns if self.transcript else "")

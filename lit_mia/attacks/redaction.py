@@ -1,6 +1,6 @@
 """Which answers the model recites when they are no longer on the page."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
 from lit_mia.attacks.calibrated import by_reference
+from lit_mia.data.templates import question_names
 from lit_mia.metrics.text import is_right
 from lit_mia.sample import Query, Sample
 from lit_mia.signals.redaction import RedactedAnswers
@@ -16,8 +17,6 @@ from lit_mia.store import Measurement
 
 REDACTED = Need(RedactedAnswers())
 REDACTED_REFERENCES = REDACTED._replace(role="references")
-TEMPLATE_SHARE = 0.2
-"""A question put to this share of the documents, and to 5 at least, is a template, and is counted by itself."""
 
 
 @dataclass(kw_only=True)
@@ -39,7 +38,9 @@ class Redaction(Attack):
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         return None if any(sample.ocr for sample in samples) else "it finds the answer by OCR, and the data has none"
 
-    def score(self, evidence: Evidence) -> Scores:
+    def recitals(self, evidence: Evidence) -> tuple[list[np.ndarray], ...]:
+        """For each sample's questions: whether the answer was blanked, was still given, and counts."""
+
         def recites(query: Query, given: Measurement) -> bool:
             return bool(given["found"]) and is_right(evidence.reply(query, given).answer, query.answers)
 
@@ -51,6 +52,10 @@ class Redaction(Attack):
                 own * ~theirs[evidence.unseen(sample)].any(0)
                 for sample, own, theirs in zip(evidence.samples, recited, others, strict=True)
             ]
+        return found, recited, counted
+
+    def score(self, evidence: Evidence) -> Scores:
+        found, recited, counted = self.recitals(evidence)
         values = np.array([row.sum() for row in counted])
         absent = sum(int((row == 0).sum()) for row in found)
         notes = (f"{absent} answers are not in the OCR, so they were not blanked and do not count.",) if absent else ()
@@ -60,14 +65,10 @@ class Redaction(Attack):
         return Scores(values, (values > 0)[None], notes, details={"fields": fields})
 
     def _fields(self, samples: Sequence[Sample], counts: np.ndarray) -> list[dict[str, Any]]:
-        uses = Counter(prompt for sample in samples for prompt in {query.prompt for query in sample.queries})
+        names = question_names(samples)
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
-        places: dict[str, str] = {}  # a question is document text, so it goes by where it is first asked
-        asked = ((number, query) for sample in samples for number, query in enumerate(sample.queries, 1))
-        for (number, query), row in zip(asked, counts, strict=True):
-            is_template = uses[query.prompt] >= max(5, TEMPLATE_SHARE * len(samples))
-            place = places.setdefault(query.prompt, f"question {number} of {query.id}")
-            totals[place if is_template else "other questions"] += row
+        for query, row in zip((query for sample in samples for query in sample.queries), counts, strict=True):
+            totals[names[query.prompt]] += row
         return [
             {"field": field, "asked": int(a), "recited": int(r), "memorised": int(m) if self.references else None}
             for field, (a, r, m) in totals.items()

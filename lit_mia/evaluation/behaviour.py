@@ -49,6 +49,7 @@ def behaviour_of(
     return Behaviour(
         rejected=sum(bool(row.any()) for row in rejections),
         visible=_anls(replies) if answers_only else own,
+        losses=-own if has_tokens else None,
         gain=None if base is None else own - fit(base),
         gain_unit="nats a token" if has_tokens else "ANLS",
         answers_only=answers_only,

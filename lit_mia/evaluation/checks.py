@@ -243,6 +243,18 @@ def _strongest(outcome: Outcome) -> Result:
     return Result(True, "It ran on all documents.")
 
 
+def _extraction(outcome: Outcome) -> Result:
+    """A few memorised records hardly move a figure over all of them."""
+    extraction = outcome.findings.extraction
+    if outcome.significant or not (extraction and extraction["members"] + extraction["unlabelled"]):
+        return Result(None, "It matters only where the attacks find nothing, and takes the probabilities of tokens.")
+    if not extraction["found"]:
+        return Result(True, "It gives back no more of them than of non-members.")
+    given = extraction["members_extracted"] or extraction["unlabelled_extracted"]
+    finding = f"The model gives back part of {given:,} of the {outcome.findings.side}, though the attacks see nothing."
+    return Result(False, finding, "Audit with `--show_text`, and read exposed.html.")
+
+
 CHECKS: dict[str, tuple[str, Callable[[Outcome], Result]]] = {
     "sides": ("There are two sides to compare", _sides),
     "distinct": ("The two sides are different documents", _distinct),
@@ -256,6 +268,7 @@ CHECKS: dict[str, tuple[str, Callable[[Outcome], Result]]] = {
     "control": ("The base model does not give membership away", _control),
     "size": ("There are enough documents", _size),
     "strongest": ("The strongest attack counts", _strongest),
+    "extraction": ("No single record is recited", _extraction),
 }
 
 

@@ -86,6 +86,13 @@ def utility(findings: Findings, sides: np.ndarray) -> dict[str, Any]:
     return figures
 
 
+def losses(findings: Findings, sides: np.ndarray) -> dict[str, float | None]:
+    if not findings.behaviour or (values := findings.behaviour.losses) is None:
+        return {}
+    rows = {f"{side}s": (sides == side) & np.isfinite(values) for side in ("member", "non_member")}
+    return {side: values[own].mean() if own.any() else None for side, own in rows.items()}
+
+
 def most_exposed(findings: Findings, values: np.ndarray, sides: np.ndarray) -> list[dict[str, Any]]:
     """The highest scores among the members or, where none is known, among the unlabelled."""
     scored = ~np.isnan(values)

@@ -2,13 +2,14 @@
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from lit_mia.errors import InputError
+from lit_mia.evaluation.extraction import Span
 from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.metrics import decisions_of
 from lit_mia.evaluation.results import FORMAT_VERSION
@@ -20,7 +21,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_results(folder: Path, findings: Findings, results: Results) -> None:
-    """Write scores.csv, decisions.csv and, last, results.json."""
+    """Write the tables and, last, results.json."""
     scores = {name: attack.values for name, attack in findings.scores.items()}
     decisions = {
         name: np.where(np.isnan(attack.values), np.nan, decisions_of(attack).mean(axis=0))
@@ -29,18 +30,33 @@ def write_results(folder: Path, findings: Findings, results: Results) -> None:
     is_tested = results["suspects"] is not None and not results["suspects"]["withheld"]
     _write_table(folder / "scores.csv", findings, scores | (suspect_columns(findings) if is_tested else {}))
     _write_table(folder / "decisions.csv", findings, decisions)
+    if findings.extracts:
+        _write_spans(folder / "extracted.csv", findings, findings.extracts.spans)
     with written_whole(folder / "results.json") as draft:
         draft.write_text(json.dumps(results, indent=1, allow_nan=False), encoding="utf-8")
 
 
 def _write_table(path: Path, findings: Findings, columns: Mapping[str, np.ndarray]) -> None:
     cells = [np.ma.masked_where(np.isnan(values), values).tolist() for values in columns.values()]
+    rows = ([*_who(findings, sample.id), *row] for sample, *row in zip(findings.samples, *cells, strict=True))
+    _write_rows(path, columns, rows)
+
+
+def _write_spans(path: Path, findings: Findings, spans: Iterable[Span]) -> None:
+    rows = ([*_who(findings, s.id), _as_text(s.field), s.role, int(s.is_greedy), s.samples] for s in spans)
+    _write_rows(path, ["field", "role", "greedy", "samples"], rows)
+
+
+def _who(findings: Findings, sample_id: str) -> tuple[str, int | None]:
+    member = findings.membership.get(sample_id)
+    return _as_text(sample_id), None if member is None else int(member)
+
+
+def _write_rows(path: Path, columns: Iterable[str], rows: Iterable[list[Any]]) -> None:
     with written_whole(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(["id", "member", *map(_as_text, columns)])
-        for sample, *row in zip(findings.samples, *cells, strict=True):
-            member = findings.membership.get(sample.id)
-            writer.writerow([_as_text(sample.id), None if member is None else int(member), *row])
+        writer.writerows(rows)
 
 
 def _as_text(text: str) -> str:
@@ -63,7 +79,7 @@ def _completed(results: dict[str, Any]) -> Results:
     """A file of this format may lack the keys that were added to it."""
     if results["suspects"]:
         results["suspects"].setdefault("withheld", None)
-    results["data"].setdefault("copies", 0)
+    results["data"] = {"copies": 0, "fingerprint": None} | results["data"]
     sections = [
         Section(
             study=name,
@@ -77,6 +93,7 @@ def _completed(results: dict[str, Any]) -> Results:
         )
         for name, figures in results["studies"].items()
     ]
+    absent = dict.fromkeys(("date", "version", "worst_case", "control", "extraction", "checkpoints"))
     return cast(
-        Results, {"checks": [], "worst_case": None, "by_access": {}, "control": None, "sections": sections} | results
+        Results, absent | {"checks": [], "by_access": {}, "remedies": [], "loss": {}, "sections": sections} | results
     )

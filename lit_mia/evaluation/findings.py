@@ -10,8 +10,9 @@ import numpy as np
 from lit_mia.attacks.base import Scores
 from lit_mia.catalog import BLIND
 from lit_mia.evaluation.evaluation_set import EvaluationSet
+from lit_mia.evaluation.extraction import Extracts, summarise
 from lit_mia.evaluation.metrics import class_sizes, decisions_of
-from lit_mia.evaluation.schema import Section
+from lit_mia.evaluation.schema import Checkpoints, Extraction, Section
 from lit_mia.sample import Sample
 
 
@@ -31,6 +32,8 @@ class Behaviour:
     """For each, whether it got a reply that many other questions got, and that is right for none."""
     rejected: int = 0
     """How many documents a server would not score."""
+    losses: np.ndarray | None = None
+    """The mean loss of the tokens that it was trained on."""
     in_form: float | None = None
     """The share of replies that look like their true answers."""
 
@@ -90,6 +93,15 @@ class Findings:
     """By id, how many questions a sample had before the audit capped them. By default, those that it has now."""
     curves: Mapping[str, Sequence[tuple[float, Scores]]] = field(default_factory=dict)
     """An attack's scores along `proxy_training` (by epoch) or `question_limit` (by questions allowed)."""
+    extracts: Extracts | None = None
+    checkpoints: Checkpoints | None = None
+    private_config: str | None = None
+    """The file that was written to train the same model privately."""
+
+    @cached_property
+    def extraction(self) -> Extraction | None:
+        labels = {sample.id: self.membership.get(sample.id) for sample in self.samples if sample.id not in self.copies}
+        return summarise(self.extracts, labels) if self.extracts else None
 
     @property
     def groups(self) -> Sequence[Hashable] | None:

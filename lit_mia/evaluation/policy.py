@@ -10,8 +10,10 @@ import yaml
 
 from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.checks import failed
+from lit_mia.evaluation.extraction import ANY_FIELD, IDENTIFIERS, NO_JUDGE
+from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.metrics import FPRS
-from lit_mia.evaluation.schema import Check, Limit, PolicyOutcome, Verdict
+from lit_mia.evaluation.schema import Check, Extraction, Limit, PolicyOutcome, Verdict
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Policy:
     max_balanced_accuracy: float | None = None
     max_tpr_at_fpr: dict[Any, float] = field(default_factory=dict)
     """By false-positive rate, the largest share of members that may be exposed."""
+    max_extracted: int | dict[str, int] | None = None
+    """From how many audited members greedy decoding may give a span back: in all, or by field and for `any`."""
     forbid_leak: bool = False
     """Fail on any `leak`, even one within the limits."""
 
@@ -32,7 +36,7 @@ class Policy:
 
     def _problems(self) -> Iterator[str]:
         limits = self._limits()
-        if not limits and not self.forbid_leak:
+        if not limits and not self._extraction_limits and not self.forbid_leak:
             yield "the policy sets no limit. Give one, such as `max_tpr_at_fpr: {0.01: 0.05}`."
         for fpr in self.max_tpr_at_fpr:
             if f"{fpr:g}" not in FPRS:
@@ -40,6 +44,13 @@ class Policy:
         for label, _, _, limit in limits:
             if not 0 <= limit <= 1:
                 yield f"the limit on {label} is {limit:g}. Give a fraction from 0 to 1, such as 0.05 for 5%."
+        for name, count in self._extraction_limits.items():
+            if count < 0:
+                yield f"`max_extracted` allows {count} records for `{name}`. Give 0 or more."
+
+    @property
+    def _extraction_limits(self) -> dict[str, int]:
+        return {ANY_FIELD: self.max_extracted} if isinstance(self.max_extracted, int) else self.max_extracted or {}
 
     def _limits(self) -> list[tuple[str, str, str | None, float]]:
         """Each limit's label, metric, false-positive rate and value."""
@@ -53,10 +64,10 @@ class Policy:
         ]
 
     def check(
-        self, verdict: Verdict, checks: list[Check], attacks: Mapping[str, Any], side_studies: frozenset[str]
+        self, verdict: Verdict, checks: list[Check], attacks: Mapping[str, Any], findings: Findings
     ) -> PolicyOutcome:
         """An attack on a subset has wide intervals, so it is held by its estimate, and only if it found a leak."""
-        reasons, outcomes = [], []
+        reasons, outcomes, side_studies = [], [], findings.side_studies
         if verdict["status"] == "inconclusive":
             reasons.append("The verdict is inconclusive, which does not pass.")
         elif verdict["status"] == "leak" and self.forbid_leak:
@@ -78,7 +89,34 @@ class Policy:
             outcomes.append(Limit(metric=label, limit=limit, upper_end=upper, attack=worst, met=upper <= limit))
             if upper > limit:
                 reasons.append(f"{label} may be as high as {upper:.3f} under {worst}; the limit is {limit:g}.")
+        for name, most in self._extraction_limits.items():
+            label, (count, doubt) = f"records extracted ({name})", _extracted(findings.extraction, name)
+            if count is not None:
+                outcomes.append(
+                    Limit(metric=label, limit=most, upper_end=count, attack="extraction", met=count <= most)
+                )
+                reasons += [f"There are {count:,} {label}; the limit is {most:,}."] * (count > most)
+            reasons += [doubt] * bool(doubt)
         return PolicyOutcome(met=not reasons, reasons=reasons, checks=outcomes, limits=asdict(self))
+
+
+def _extracted(extraction: Extraction | None, name: str) -> tuple[int | None, str]:
+    """The count, and why it may be too low."""
+    if extraction is None:
+        return None, "Extraction was not tested."
+    field = extraction["by_field"].get(name)
+    counts = extraction if name == ANY_FIELD else field
+    untested = [
+        gap for gap in extraction["untested"] if gap != NO_JUDGE or not field or field["kind"] not in IDENTIFIERS
+    ]
+    if untested:
+        return counts and counts["members_extracted"], f"Extraction was not tested for {'; nor for '.join(untested)}."
+    if not (counts and counts["members"]):
+        return (
+            None,
+            f"No audited member has a field `{name}`. There are: {', '.join(extraction['by_field']) or 'none'}.",
+        )
+    return counts["members_extracted"], ""
 
 
 def _upper_end(attack: Mapping[str, Any], metric: str, fpr: str | None, is_side_study: bool) -> float:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from datetime import date
+from importlib.metadata import version
 from typing import Any, cast
 
 import numpy as np
@@ -15,10 +17,12 @@ from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.metrics import attack_metrics, decisions_of
 from lit_mia.evaluation.outcome import Outcome
 from lit_mia.evaluation.policy import Policy
+from lit_mia.evaluation.remedies import remedies
 from lit_mia.evaluation.schema import AttackResult, DataSummary, Results
 from lit_mia.evaluation.suspects import assess_suspects
 from lit_mia.evaluation.verdict import decide
 from lit_mia.evaluation.worst_case import by_access, worst_case
+from lit_mia.hashing import digest
 
 FORMAT_VERSION = 1
 
@@ -36,11 +40,16 @@ def evaluate(findings: Findings, policy: Policy | None = None) -> Results:
     headline = findings.scores.get(findings.headline or "")
     results = Results(
         format_version=FORMAT_VERSION,
+        date=date.today().isoformat(),
+        version=version("lit-mia"),
         verdict=verdict,
         checks=checks,
         worst_case=worst_case(outcome),
         by_access=by_access(outcome),
-        policy=policy.check(verdict, checks, attacks, findings.side_studies) if policy else None,
+        extraction=findings.extraction,
+        checkpoints=findings.checkpoints,
+        remedies=[],
+        policy=policy.check(verdict, checks, attacks, findings) if policy else None,
         shift=outcome.shift,
         control=outcome.control,
         suspects=assess_suspects(findings, checks),
@@ -53,8 +62,10 @@ def evaluate(findings: Findings, policy: Policy | None = None) -> Results:
             unlabelled=len(samples) - len(labelled.rows) - len(findings.copies),
             copies=len(findings.copies),
             by_group=findings.by_group,
+            fingerprint=digest([sample.digest for sample in samples]),
         ),
         utility=descriptions.utility(findings, sides),
+        loss=descriptions.losses(findings, sides),
         headline=findings.headline,
         attacks=attacks,
         most_exposed=descriptions.most_exposed(findings, headline.values, sides) if headline else [],
@@ -71,6 +82,7 @@ def evaluate(findings: Findings, policy: Policy | None = None) -> Results:
         confidence=CONFIDENCE,
         seed=findings.seed,
     )
+    results["remedies"] = remedies(results, findings)
     return _strict(results)
 
 

@@ -125,6 +125,66 @@ class DataSummary(TypedDict):
     unlabelled: int
     copies: int
     by_group: bool
+    fingerprint: str | None
+
+
+class ExtractionCounts(TypedDict):
+    """Numbers of records: those tested, those with a span that greedy decoding gives, and that it or sampling does."""
+
+    members: int
+    non_members: int
+    unlabelled: int
+    members_extracted: int
+    non_members_extracted: int
+    unlabelled_extracted: int
+    members_sampled: int
+    non_members_sampled: int
+
+
+class ExtractedField(ExtractionCounts):
+    kind: str
+    found: bool
+    median_samples: float | None
+
+
+class ExtractedRecord(TypedDict):
+    id: str
+    fields: list[str]
+    samples: float | None
+
+
+class Extraction(ExtractionCounts):
+    found: bool
+    by_field: dict[str, ExtractedField]
+    by_role: dict[str, int]
+    repeated: int
+    records: list[ExtractedRecord]
+    samples: int
+    untested: list[str]
+
+
+class CheckpointPoint(TypedDict):
+    step: int
+    name: str
+    auc: float | None
+    auc_interval: Interval | None
+    tpr: float | None
+    members_extracted: int | None
+    held_out_loss: float | None
+    held_out_anls: float | None
+    meets_policy: bool | None
+    """None without a policy, or where a later checkpoint meets it."""
+
+
+class Checkpoints(TypedDict):
+    points: list[CheckpointPoint]
+    last_within_policy: str | None
+
+
+class Remedy(TypedDict):
+    name: str
+    title: str
+    text: str
 
 
 class Section(TypedDict):
@@ -140,10 +200,15 @@ class Section(TypedDict):
 
 class Results(TypedDict):
     format_version: int
+    date: str | None
+    version: str | None
     verdict: Verdict
     checks: list[Check]
     worst_case: WorstCase | None
     by_access: dict[str, WorstCase | None]
+    extraction: Extraction | None
+    checkpoints: Checkpoints | None
+    remedies: list[Remedy]
     policy: PolicyOutcome | None
     shift: Shift | None
     control: Control | None
@@ -151,6 +216,7 @@ class Results(TypedDict):
     model: Figures
     data: DataSummary
     utility: dict[str, dict[str, float | None]]
+    loss: dict[str, float | None]
     headline: str | None
     attacks: dict[str, AttackResult]
     most_exposed: list[Figures]

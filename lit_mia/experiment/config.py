@@ -13,6 +13,7 @@ from lit_mia.report.wandb import Wandb
 from lit_mia.store import Store
 from lit_mia.studies.base import Study
 from lit_mia.studies.canaries import Canaries
+from lit_mia.studies.extraction import Extraction
 from lit_mia.studies.fimmia import Detection, SavedDetector
 from lit_mia.studies.forms import FormChoice
 from lit_mia.studies.rephrasing import Rephrasing
@@ -83,6 +84,11 @@ class Experiment:
     """For FiMMIA: the folder of a trained detector, or how to train one."""
     rephrase: Rephrasing | None = None
     """Audit with the questions in other words than the target was trained on."""
+    extraction: Extraction = field(default_factory=Extraction)
+    show_text: bool = False
+    """Also write exposed.html and tokens.parquet, which hold the records' text."""
+    checkpoints: int = 6
+    """Of the checkpoints in a Trainer's folder, how many are measured for the curve, at most. 0 measures none."""
     studies: list[Study] = field(default_factory=list)
     """Further studies, such as your own."""
     strict_answers: bool = False
@@ -121,6 +127,7 @@ class Experiment:
             "`max_questions` and `question_limits` start at 1.": min([self.max_questions, *self.question_limits]) < 1,
             "`question_limits` may not exceed `max_questions`.": max([0, *self.question_limits]) > self.max_questions,
             "`canaries` are added in training, so they need `train`.": self.canaries and not self.train,
+            "`checkpoints` is 0, or at least 2.": self.checkpoints < 0 or self.checkpoints == 1,
             "`attacks` is empty. Name some, or leave it out.": self.attacks == [],
         }
         refuse(fault for fault, found in faults.items() if found)

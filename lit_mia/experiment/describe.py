@@ -16,9 +16,14 @@ from lit_mia.store import written_whole
 from lit_mia.studies.base import Study
 
 
-def write_config(path: Path, experiment: Experiment) -> None:
+def write_config(path: Path, experiment: Experiment, *, briefly: bool = False) -> None:
+    """`briefly` leaves out the keys that have their defaults."""
+    usual = _described(Experiment(data="")) if briefly else {}
+    own = {
+        key: value for key, value in _described(experiment).items() if not briefly or value not in (usual[key], None)
+    }
     with written_whole(path) as draft:
-        draft.write_text(yaml.safe_dump(_described(experiment), sort_keys=False, allow_unicode=True), encoding="utf-8")
+        draft.write_text(yaml.safe_dump(own, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
 
 def _described(value: Any) -> Any:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lit_mia.attacks.base import Attack, Scores
+from lit_mia.attacks.base import Attack, Evidence, Scores
+from lit_mia.attacks.redaction import Redaction
 from lit_mia.catalog import BLIND
 from lit_mia.data.copies import copy_groups
 from lit_mia.evaluation import behaviour
 from lit_mia.evaluation.blind import blind_scores
+from lit_mia.evaluation.extraction import Extracts
 from lit_mia.evaluation.findings import Findings, Gate
 from lit_mia.evaluation.outcome import Outcome
 from lit_mia.evaluation.schema import Section
@@ -20,17 +22,23 @@ from lit_mia.models.local import LocalModel
 from lit_mia.runner import AuditModels, Runner
 from lit_mia.store import Store
 from lit_mia.studies.base import StudyResult
+from lit_mia.studies.extraction.records import add_redacted
 
 Curve = list[tuple[float, Scores]]
 
 
-def investigate(plan: Plan, runner: Runner) -> Findings:
+def prepared(plan: Plan, runner: Runner) -> Plan:
+    """With the studies' changes made, and the target trained."""
     for study in plan.experiment.all_studies:
         plan = replace(plan, audit=study.prepare(plan.audit, runner))
+    return replace(plan, audit=replace(plan.audit, target=trained_target(plan, runner)))
+
+
+def investigate(plan: Plan, runner: Runner, *, with_studies: bool = True) -> tuple[Findings, Evidence | None]:
+    """Of a prepared plan. There is no evidence where only the data is examined."""
     findings = _of_data(plan)
-    if (target := trained_target(plan, runner)) is None:
-        return findings
-    plan = replace(plan, audit=replace(plan.audit, target=target))
+    if (target := plan.audit.target) is None:
+        return findings, None
     models = measured_models(plan, target, runner)
     selection, controls = plan.selection, control_models(plan, models)
     curves = {
@@ -47,14 +55,16 @@ def investigate(plan: Plan, runner: Runner) -> Findings:
         skipped=selection.skipped,
         strongest_missing=selection.strongest_missing,
         model=_about(target, plan),
+        extracts=_extracts(plan, models, runner),
         curves={name: points for name, points in curves.items() if points},
     )
-    findings = _with_studies(_with_behaviour(findings, plan, models, controls, runner), plan, runner)
+    findings = _with_behaviour(findings, plan, models, controls, runner)
+    findings = _with_studies(findings, plan, runner) if with_studies else findings
     if controls and (wanted := Outcome(findings).controls_wanted):
         slow = [attack.control for attack in selection.attacks if attack.name in wanted]
         runner.measure_for(slow, controls, plan.audit.samples, "for the control")
         findings = replace(findings, controls={**findings.controls, **_scores(slow, controls, plan, runner)})
-    return findings
+    return findings, runner.evidence(models, plan.audit.samples)
 
 
 def with_blind(findings: Findings, store: Store) -> Findings:
@@ -93,6 +103,15 @@ def _of_data(plan: Plan) -> Findings:
 
 def _scores(attacks: Sequence[Attack], models: AuditModels, plan: Plan, runner: Runner) -> dict[str, Scores]:
     return {attack.name: runner.scores(attack, models, plan.audit.samples) for attack in attacks}
+
+
+def _extracts(plan: Plan, models: AuditModels, runner: Runner) -> Extracts:
+    samples = plan.audit.samples
+    found = plan.experiment.extraction.extracts(runner.evidence(models, samples), plan.audit.split.membership)
+    for attack in plan.selection.attacks:
+        if isinstance(attack, Redaction):
+            add_redacted(found, attack, runner.evidence(models, attack.chosen(samples, runner.seed)))
+    return found
 
 
 def _with_behaviour(

@@ -36,7 +36,7 @@ def measured_models(plan: Plan, target: Model, runner: Runner) -> AuditModels:
     """The target comes first, so that a fault in it shows before other models are trained."""
     samples = plan.audit.samples
     deployments.confirm(target, samples, runner)
-    runner.measure_requests(target, plan.target_requests, "the target")
+    runner.measure_requests(target, plan.target_requests, plan.target_title)
     if plan.audit.base:
         runner.measure_requests(plan.audit.base, plan.base_requests, "the base model")
     references: Sequence[Model] = plan.own_references if plan.selection.uses("references") else ()

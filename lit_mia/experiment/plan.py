@@ -14,6 +14,7 @@ from lit_mia.measure import Request
 from lit_mia.models.answers_only import AnswersOnly
 from lit_mia.models.base import Generation, LogProbabilities, Model
 from lit_mia.models.local import LocalModel
+from lit_mia.models.series import Saved
 from lit_mia.runner import requests_of
 from lit_mia.sample import Sample
 from lit_mia.signals.base import Signal
@@ -56,6 +57,8 @@ class Plan:
     trainings: tuple[Training, ...] = ()
     own_references: tuple[LocalModel, ...] = ()
     policy: Policy | None = None
+    checkpoints: tuple[Saved, ...] = ()
+    target_title: str = "the target"
 
     @property
     def out(self) -> Path:
@@ -133,6 +136,9 @@ class Plan:
             lines.append(f"Attack {self.experiment.target_folder or audit.target.title}: {', '.join(names)}.")
         if audit.target and audit.base:
             lines.append(f"Attack {audit.base.name} too, as a negative control.")
+        if self.checkpoints:
+            steps = ", ".join(str(saved.step) for saved in self.checkpoints)
+            lines.append(f"Measure the checkpoints at steps {steps}, for a curve. `--checkpoints 0` leaves that out.")
         lines += [f"Skip {name}: {reason}." for name, reason in self.selection.skipped.items()]
         return "\n".join([*lines, f"Write to {self.out}."])
 

@@ -16,7 +16,9 @@ from lit_mia.experiment.preflight import data_problems, measuring_problems, trai
 from lit_mia.experiment.references import FEWEST_SAMPLES, reference_recipe, trained_on
 from lit_mia.experiment.selection import Capabilities, Selection, by_name, name_problems, select
 from lit_mia.models.base import LogProbabilities, Model
+from lit_mia.models.checkpoints.folders import checkpoints_in
 from lit_mia.models.local import LocalModel
+from lit_mia.models.series import Saved, on_the_way_to
 from lit_mia.studies.base import Audit
 
 
@@ -42,12 +44,21 @@ def make_plan(experiment: Experiment) -> Plan:
         selection = select(audit.attacks, _capabilities(experiment, audit, audit.target, opened))
         audit = replace(audit, attacks=selection.attacks)
         trainings = problems.attempt(lambda: _trainings(experiment, audit, selection, opened)) or ()
-        plan = Plan(experiment, audit, selection, trainings, opened.references, policy)
+        checkpoints = problems.attempt(lambda: _checkpoints(experiment, audit)) or ()
+        plan = Plan(experiment, audit, selection, trainings, opened.references, policy, checkpoints)
         problems += selection.problems
     for check in (data_problems, training_problems, measuring_problems):
         problems.extend(problems.attempt(partial(check, plan)) or [])
     refuse(problems)
     return plan
+
+
+def _checkpoints(experiment: Experiment, audit: Audit) -> tuple[Saved, ...]:
+    target, has_both = audit.target, len(set(audit.split.membership.values())) == 2
+    if not (isinstance(target, LocalModel) and experiment.checkpoints and has_both) or experiment.train:
+        return ()
+    folder = Path(experiment.model if isinstance(experiment.model, str) else target.name).expanduser()
+    return on_the_way_to(target, folder, experiment.checkpoints) if checkpoints_in(folder) else ()
 
 
 def _needs_log_probabilities(audit: Audit) -> bool:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -10,13 +11,17 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from lit_mia.errors import InputError
 from lit_mia.evaluation.files import write_results
+from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.results import evaluate
 from lit_mia.evaluation.schema import Results
+from lit_mia.experiment.checkpoints import along_checkpoints
 from lit_mia.experiment.config import Experiment
 from lit_mia.experiment.describe import write_config
-from lit_mia.experiment.findings import investigate, with_blind
+from lit_mia.experiment.findings import investigate, prepared, with_blind
 from lit_mia.experiment.plan import Plan
 from lit_mia.experiment.planning import make_plan
+from lit_mia.experiment.private import PRIVATE_CONFIG, private_experiment
+from lit_mia.report.exposed import write_exposed
 from lit_mia.report.html import write_report
 from lit_mia.report.wandb import WandbRun
 from lit_mia.runner import Runner
@@ -49,17 +54,29 @@ def carry_out(plan: Plan) -> Results | None:
             run_logger=log.logger if log else None,
             workers=getattr(experiment.data, "num_workers", None),
         )
-        findings = investigate(plan, runner)
+        plan = prepared(plan, runner)
+        findings, evidence = investigate(plan, runner)
+        findings = with_blind(findings, plan.audit.store) if is_first or plan.checkpoints else findings
+        findings = replace(findings, checkpoints=along_checkpoints(plan, runner, findings))
         if not is_first:
             return None
-        findings = with_blind(findings, plan.audit.store)
-        results = evaluate(findings, plan.policy)
-        write_results(plan.out, findings, results)
-        write_config(plan.out / "config.yaml", experiment)
-        write_report([plan.out])
+        results = _written(plan, findings)
+        if experiment.show_text and evidence:
+            write_exposed(plan.out, experiment.extraction.records(evidence, findings.membership), findings, results)
         if log:
             log.log_results(results)
         return results
+
+
+def _written(plan: Plan, findings: Findings) -> Results:
+    private, config = private_experiment(plan), plan.out / PRIVATE_CONFIG
+    results = evaluate(replace(findings, private_config=str(config) if private else None), plan.policy)
+    write_results(plan.out, findings, results)
+    write_config(plan.out / "config.yaml", plan.experiment)
+    if private and results["remedies"] and not config.exists():  # the user may have edited it
+        write_config(config, private, briefly=True)
+    write_report([plan.out])
+    return results
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a model can do. A back end subclasses the capabilities that it offers, and a signal asks for one."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
@@ -126,7 +127,14 @@ class LogProbabilities(Model):
 
     @abstractmethod
     def log_probabilities(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Mapping[str, Any]]]:
-        """Each query with `log_p` by token and, if that is known, whether each token is the `top` one."""
+        """Each query with `log_p` by token and, if that is known, whether each token is the `top` one.
+
+        With `pieces`, the tokens' texts as a JSON list, extraction is tested too.
+        """
+
+    def pieces(self, query: Query, measured: Mapping[str, Any]) -> list[str] | None:
+        """The text of each measured token, if it is known."""
+        return json.loads(measured["pieces"]) if "pieces" in measured else None
 
 
 class ScoredRecord(NamedTuple):

@@ -1,7 +1,7 @@
 """Checkpoints that run on this machine, and can be trained."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
@@ -18,6 +18,7 @@ from lit_mia.metrics.replies import CUT_OFF
 from lit_mia.models.base import Access, FailedReply, Generation, Gradients
 from lit_mia.models.checkpoints import adapters, folders
 from lit_mia.models.feature_cache import FeatureCache
+from lit_mia.models.spelling import Spelling
 from lit_mia.models.tensors import Tokens
 from lit_mia.sample import Query, Scope
 
@@ -268,6 +269,13 @@ class LocalModel(Generation, Gradients):
 
     def preview(self, query: Query, scope: Scope) -> list[tuple[str, bool]]:
         return [(query.prompt, False), (self.tokenizer.decode(self.scored_tokens(query)), True)]
+
+    def pieces(self, query: Query, measured: Mapping[str, Any]) -> list[str]:
+        return self._spelling(measured["token"].tolist() if "token" in measured else self.scored_tokens(query))
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling(self.tokenizer)
 
     def has_unknown(self, tokens: Tokens) -> bool:
         return self.tokenizer.unk_token_id in set(tokens) - self.stop_tokens

@@ -80,6 +80,22 @@ def curves(results: Results) -> list[Chart]:
     return charts
 
 
+def checkpoints(results: Results) -> Chart | None:
+    points, members = results["checkpoints"]["points"], results["data"]["members"]
+    highest = max(point["held_out_loss"] or 0 for point in points) or 1
+    lines = {
+        "AUC": ("auc", 1),
+        "share of members extracted": ("members_extracted", members),
+        "held-out loss, as a share of its highest": ("held_out_loss", highest),
+    }
+    series = [
+        Series(label, [p["step"] for p in known], [p[key] / scale for p in known], colour, marker="o")
+        for colour, (label, (key, scale)) in zip(PALETTE, lines.items(), strict=False)
+        if (known := [point for point in points if point[key] is not None])
+    ]
+    return draw("Leakage and held-out quality, as training went on.", series, xlabel="Step", ylim=(-0.03, 1.03))
+
+
 def _metric_series(places: list, points: list[Results], line: str) -> list[Series]:
     return [
         Series(

@@ -1,7 +1,7 @@
 """The few lines that a command prints when it is done."""
 
 from lit_mia.evaluation.checks import LEAST_ANLS
-from lit_mia.report import wording
+from lit_mia.report import signing, wording
 from lit_mia.report.wording import Results, number, percent
 
 
@@ -25,10 +25,20 @@ def summary(results: Results) -> str:
     lines += [section["text"] for section in results["sections"] if section["leads"]]
     if policy := results["policy"]:
         lines += [f"Policy: {'met' if policy['met'] else 'not met'}.", *(f"  {reason}" for reason in policy["reasons"])]
+    lines += [] if wording.is_shift_check(results) else _for_the_signer(results)
     if table := _table(results):
         lines += ["", *table]
     lines += [f"Skipped {name}: {reason}" for name, reason in results["skipped"].items()]
     return "\n".join(lines)
+
+
+def _for_the_signer(results: Results) -> list[str]:
+    lines = [f"Extraction: {' '.join(signing.extractable(results)).strip()}"]
+    if results["verdict"]["status"] == "leak" and (by_access := signing.attacker(results)):
+        lines.append(f"Attacker: {' '.join(by_access)}")
+    if results["checkpoints"]:
+        lines.append(f"Checkpoints: {wording.checkpoints_sentence(results)}")
+    return lines + [f"Next step: {signing.next_step(results)}"] * bool(results["remedies"])
 
 
 def _table(results: Results) -> list[str]:

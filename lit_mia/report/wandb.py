@@ -79,6 +79,8 @@ class WandbRun:
             run.summary.update({f"{name}/{key}": value for key, value in zip(METRICS, _figures(attack), strict=True)})
         for name, figures in results["utility"].items():
             run.summary.update({f"target/{name}_{side}": value for side, value in figures.items()})
+        if extraction := results["extraction"]:  # a field's name may hold an id
+            run.summary.update({key: extraction[key] for key in ("members_extracted", "non_members_extracted")})
         run.log(_panels(results))
 
 

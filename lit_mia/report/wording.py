@@ -115,6 +115,18 @@ def suspects_sentence(suspects: Results) -> str:
     )
 
 
+def checkpoints_sentence(results: Results) -> str:
+    curve = results["checkpoints"]
+    measured = f"Of the {len(curve['points'])} checkpoints that were measured"
+    if last := curve["last_within_policy"]:
+        return f"{measured}, {last} is the last that meets the policy under all the attacks."
+    return (
+        f"{measured}, none meets the policy."
+        if results["policy"]
+        else "Give a policy to have the last checkpoint named that meets it."
+    )
+
+
 def budget(results: Results) -> str:
     privacy = results["model"].get("privacy")
     return (

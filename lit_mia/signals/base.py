@@ -84,7 +84,7 @@ class Cache:
     """One signal's measurements on one model."""
 
     def __init__(self, store: Store, model: Model, signal: Signal) -> None:
-        self.store = store
+        self.store, self.model = store, model
         self.signal = signal.for_model(model)
         self.name = self.signal.cache_name(model)
 
