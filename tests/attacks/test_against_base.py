@@ -9,7 +9,9 @@ import torch
 
 from lit_mia import InputError
 from lit_mia.attacks.against_base import BaseRatio, EZMIABase, WeightChange, Windows
+from lit_mia.attacks.combined import learnt_weights
 from lit_mia.data.files import Files
+from lit_mia.experiment.config import References
 from lit_mia.models.chat import Chat
 from lit_mia.models.opening import open_local
 from lit_mia.runner import AuditModels, Runner
@@ -23,6 +25,7 @@ from lit_mia.training.recipe import Lora, Recipe
 from tests import codes, tiny_chat
 from tests.codes import outcome, records, word
 from tests.layouts import write_jsonl
+from tests.runs import read_scores
 
 ROWS = records(40)
 RECIPES = {
@@ -193,3 +196,27 @@ def test_a_record_is_not_credited_with_the_share_of_one_like_it():
     assert alignments[39] > 0.7
     np.testing.assert_allclose(shares[10:], 0, atol=0.01)
     assert 1 < shares[0] < shares[1:10].min(), "a record with a close neighbour is less certain"
+
+
+def test_combined_learns_which_attack_to_trust_and_sees_no_label(tuned, llama, tmp_path):
+    settings = {"attacks": ["combined", "weight_change", "loss_sum", "score_ta"], "references": References()}
+    results = codes.audit(tmp_path, tuned, ROWS, llama, **settings)
+    aucs, first = {name: own["auc"] for name, own in results["attacks"].items()}, read_scores(tmp_path / "out")
+    assert aucs["combined"] > aucs["weight_change"] - 0.05 > aucs["loss_sum"], aucs
+    by_access = {level: worst["attack"] for level, worst in results["by_access"].items()}
+    assert (by_access["text"], by_access["weights"] in ("combined", "weight_change")) == ("score_ta", True)
+    assert results["by_access"]["logits"]["auc"] == max(aucs["score_ta"], aucs["loss_sum"])
+    codes.audit(tmp_path, tuned, [row | {"member": not row["member"]} for row in ROWS], llama, **settings)
+    np.testing.assert_array_equal(first["combined"], read_scores(tmp_path / "out")["combined"])
+
+
+def test_weights_go_to_what_tells_and_never_against_it():
+    seen = np.arange(400) % 2 == 0
+    table = np.random.default_rng(0).normal(size=(400, 3)) + seen[:, None] * np.array([2, 0, -2])
+    assert learnt_weights(table, seen) == pytest.approx([1, 0, 0], abs=0.08)
+
+
+def test_with_the_weights_at_hand_an_audit_that_ignores_them_vouches_for_nothing(tuned, llama, tmp_path):
+    results = codes.audit(tmp_path, tuned, ROWS, llama, attacks=["calibrated"])
+    assert results["verdict"]["strongest_missing"].startswith("weight_change")
+    assert "strongest" in outcome(results)[2]

@@ -167,3 +167,13 @@ def test_fimmia_is_set_beside_its_paper_on_the_papers_own_test(tmp_path):
     studies = {"fimmia": {"clean_against_leaked_auc": 0.95}}
     findings = findings_of(LABELS, {"fimmia": separated(LABELS, 1)}, studies=studies, paper="fimmia/image")
     assert "fimmia 95.0% paper 88.7%" in page_of(tmp_path, findings).text
+
+
+def test_a_leak_beside_a_met_policy_is_explained_and_terms_are_where_they_first_stand(tmp_path):
+    findings = findings_of(LABELS, {"calibrated": separated(LABELS, 1)}, utility={"anls": [np.ones(1)] * 200})
+    results = evaluate(findings)
+    text = page_of(tmp_path, findings, Policy(max_auc=0.95)).text
+    assert "The policy is met. The verdict is leak because" in text
+    assert all(results[key] in text for key in ("date", "version")) and results["data"]["fingerprint"] in text
+    for term, meaning in (("calibrated", "against models trained"), ("ANLS", "how close"), ("AUC", "how often")):
+        assert meaning in text.split(term)[1][:50]
