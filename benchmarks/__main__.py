@@ -19,6 +19,7 @@ CASES = {
     "neighbour-losses": "neighbours.neighbour_losses",
     "neighbour-texts": "neighbours.neighbour_texts",
     "dp-step": "private.dp_step",
+    "callback": "callback.callback",
     "power": "power.power",
     "text-audit": "text_audit.text_audit",
     "loss-command": "text_audit.loss_command",

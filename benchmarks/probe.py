@@ -52,10 +52,12 @@ def _on_vt5(options: Options, probe: Probe, documents: int, plain_steps: int) ->
     return against_plain_loop(model, samples, probe, options.device, plain_questions=4, plain_steps=plain_steps)
 
 
-def fast_probe(model: LocalModel, samples: Sequence[Sample], probe: Probe, device: str) -> dict[Query, Outcome]:
-    """Through the package's own loop, with an empty store."""
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(folder)
+def fast_probe(
+    model: LocalModel, samples: Sequence[Sample], probe: Probe, device: str, folder: str | None = None
+) -> dict[Query, Outcome]:
+    """Through the package's own loop, by default with an empty store."""
+    with tempfile.TemporaryDirectory() as empty:
+        store = Store(folder or empty)
         measure(model, [(probe, samples)], store, Fabric(accelerator=device, devices=1), "Probing")
         cache = Cache(store, model, probe)
         measurements = {query: cache.required(query) for sample in samples for query in sample.queries}
@@ -76,18 +78,19 @@ def against_plain_loop(
     queries = [query for sample in samples for query in sample.queries]
     model.answer(queries[:1])  # loading and first-call costs count for neither
     _ = model.fingerprint
-    seconds, fast = timed(lambda: fast_probe(model, samples, probe, device))
     short = replace(probe, max_steps=min(plain_steps, probe.max_steps))
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, fast = timed(lambda: fast_probe(model, samples, probe, device, folder))
+        as_short = fast_probe(model, samples, short, device, folder)  # read from the stored trajectories
     copying, _ = timed(lambda: copy.deepcopy(model.network) and None)
     plain_seconds, plain = timed(lambda: {q: plain_probe(model, q, short) for q in queries[:plain_questions]})
     step = (plain_seconds - copying * len(plain)) / sum(outcome.steps + 1 for outcome in plain.values())
     steps = sum(outcome.steps + 1 for outcome in fast.values())
-    whole = {query: outcome for query, outcome in plain.items() if short == probe or outcome.steps < short.max_steps}
     agreement = {
-        "compared": len(whole),
-        "equal_steps": sum(fast[query].steps == outcome.steps for query, outcome in whole.items()),
+        "compared": len(plain),
+        "equal_steps": sum(as_short[query].steps == outcome.steps for query, outcome in plain.items()),
         "largest_distance_error": max(
-            (abs(fast[q].distance / o.distance - 1) for q, o in whole.items() if o.steps), default=None
+            (abs(as_short[q].distance / o.distance - 1) for q, o in plain.items() if o.steps), default=None
         ),
     }
     return record(

@@ -5,22 +5,13 @@ For each size it audits generated invoices through the command line, and then sc
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import time
+from functools import partial
 from pathlib import Path
 
+from benchmarks import timing
 from lit_mia.data.invoices import write_invoices
 
-
-def timed_command(*arguments: object) -> dict[str, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "lit_mia", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"lit-mia {arguments[0]} failed")
-    return {"seconds": round(time.perf_counter() - start, 2), "peak_memory_gb": round(usage.ru_maxrss / 2**20, 2)}
+timed_command = partial(timing.timed_command, "-m", "lit_mia")
 
 
 def main() -> None:

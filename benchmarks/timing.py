@@ -1,7 +1,10 @@
 """What every case shares: its options, the clock and the record that it returns."""
 
 import argparse
+import os
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -20,6 +23,16 @@ def timed(work: Callable[[], Value]) -> tuple[float, Value]:
     result = work()
     _wait_for_device()
     return time.perf_counter() - start, result
+
+
+def timed_command(*arguments: object) -> dict[str, float]:
+    """Of Python with these arguments, in a process of its own."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: python {' '.join(map(str, arguments))}")
+    return {"seconds": round(time.perf_counter() - start, 2), "peak_memory_gb": round(usage.ru_maxrss / 2**20, 2)}
 
 
 def record(baseline_seconds: float, seconds: float, **facts: Any) -> dict[str, Any]:

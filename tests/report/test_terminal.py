@@ -20,6 +20,6 @@ def test_the_verdict_comes_first_and_the_strongest_attack_heads_the_table():
 
 def test_a_refuted_guarantee_is_said_plainly():
     canaries = {"count": 100, "guesses": 100, "right": 100, "epsilon_lower_bound": 3.4, "largest_provable_epsilon": 3.4}
-    text = canaries_sentence(canaries | {"claimed_epsilon": 1.0, "refuted": True})
+    text = canaries_sentence(canaries | {"claimed_epsilon": 1.0, "refuted": True, "ranked_by": "loss_sum"})
     sections = [{"study": "canaries", "title": "", "text": text, "rows": [], "leads": True}]
     assert "claimed ε of 1 is refuted" in summary(evaluate(findings_of([1, 0], {"a": [1, 0]}, sections=sections)))

@@ -95,7 +95,8 @@ def test_the_named_checkpoint_meets_the_policy_and_the_next_does_not(results, au
     curve = results["checkpoints"]
     names = [point["name"] for point in curve["points"]]
     assert (names, results["policy"]["met"]) == ([f"checkpoint-{20 * n}" for n in range(1, 9)], False)
-    assert results["remedies"][0]["text"].startswith(last := curve["last_within_policy"])
+    last = curve["last_within_policy"]
+    assert results["remedies"][0]["text"].startswith(last)
     policy = {"policy": folder / "policy.yaml"}
     again = [audit("again", model=folder / "sft" / name, **policy) for name in (last, names[names.index(last) + 1])]
     assert [one["policy"]["met"] for one in again] == [True, False]

@@ -25,7 +25,7 @@ from tests.evaluation.made_up import findings_of, separated
 
 @dataclass
 class Knows(LogProbabilities):
-    """A model with its measurements. It finds `p` for each character of the texts that it knows, and 0.05 for others."""
+    """A model with its measurements: `p` for each character of the texts that it knows, and 0.05 for others."""
 
     texts: tuple[str, ...] = ()
     p: float = 0.99

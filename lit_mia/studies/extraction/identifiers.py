@@ -40,11 +40,12 @@ def _is_email(text: str) -> bool:
 
 
 def _end_of_iban(found: re.Match[str]) -> int | None:
-    """Short words that follow it look like its last groups."""
+    """Short words that follow it look like its last groups. The library's lists of banks may be out of date."""
     from stdnum import iban
 
     ends = [group.end() for group in re.finditer(r"\S+", found[0])]
-    return next((found.start() + end for end in reversed(ends) if iban.is_valid(found[0][:end])), None)
+    valid = (end for end in reversed(ends) if iban.is_valid(found[0][:end], check_country=False))
+    return next((found.start() + end for end in valid), None)
 
 
 def _kind_of(number: str) -> str | None:
