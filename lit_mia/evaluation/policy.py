@@ -95,7 +95,9 @@ class Policy:
                 outcomes.append(
                     Limit(metric=label, limit=most, upper_end=count, attack="extraction", met=count <= most)
                 )
-                reasons += [f"There are {count:,} {label}; the limit is {most:,}."] * (count > most)
+                what = "text" if name == ANY_FIELD else f"`{name}`"
+                found = f"The model gives back {what} from {count:,} of its records; the limit is {most:,}."
+                reasons += [found] * (count > most)
             reasons += [doubt] * bool(doubt)
         return PolicyOutcome(met=not reasons, reasons=reasons, checks=outcomes, limits=asdict(self))
 

@@ -25,18 +25,24 @@ def _use_checkpoint(results: Results, _: Findings) -> str | None:
     if not (curve := results["checkpoints"]):
         return None
     *earlier, last = curve["points"]
-    for point in earlier:
-        if point["name"] == curve["last_within_policy"]:
-            return f"{point['name']} is the last checkpoint that meets the policy. {_cost(point, last)}"
+    point = next((point for point in earlier if point["name"] == curve["last_within_policy"]), None)
+    return point and f"{point['name']} is the last checkpoint that meets the policy. {_cost(point, last)}"
+
+
+def _earlier_checkpoint(results: Results, _: Findings) -> str | None:
+    """One that helps, where none is known to be enough."""
+    if not (curve := results["checkpoints"]) or curve["last_within_policy"]:
+        return None
+    *earlier, last = curve["points"]
     silent = [point for point in earlier if point["members_extracted"] == 0 and last["members_extracted"]]
     as_good = [point for point in earlier if _loss(point) <= _loss(last) and (point["auc"] or 1) < (last["auc"] or 0)]
-    if curve["last_within_policy"] or not (silent or as_good):
+    if not (silent or as_good):
         return None
     point = silent[-1] if silent else as_good[0]
-    gain = "is the last checkpoint from which nothing was extracted" if silent else "leaks less, and is no worse"
+    gain = "is the last checkpoint from which nothing was extracted" if silent else "leaks less"
     short = " It does not meet the policy either." * (point["meets_policy"] is False)
     return (
-        f"{point['name']} {gain}. {_cost(point, last)} Its AUC is {point['auc']:.2f}, against {last['auc']:.2f}.{short}"
+        f"{point['name']} {gain}. Its AUC is {point['auc']:.2f}, against {last['auc']:.2f}. {_cost(point, last)}{short}"
     )
 
 
@@ -45,7 +51,9 @@ def _loss(point: CheckpointPoint) -> float:
 
 
 def _cost(point: CheckpointPoint, last: CheckpointPoint) -> str:
-    return f"Its held-out loss is {_loss(point):.3g}, against {_loss(last):.3g} at the end."
+    own, final = point["held_out_anls"], last["held_out_anls"]
+    anls = f", and its ANLS {own:.2f}, against {final:.2f}" if own is not None and final is not None else ""
+    return f"Its held-out loss is {_loss(point):.3g}, against {_loss(last):.3g} at the end{anls}."
 
 
 def _train_less(results: Results, _: Findings) -> str | None:
@@ -106,6 +114,7 @@ REMEDIES: dict[str, tuple[str, Callable[[Results, Findings], str | None]]] = {
     "mask_fields": ("Mask the fields that leak", _mask_fields),
     "remove_repeats": ("Remove repeated records", _remove_repeats),
     "mask_users": ("Do not train on the users' turns", _mask_users),
+    "earlier_checkpoint": ("Stop earlier", _earlier_checkpoint),
     "train_less": ("Stop earlier", _train_less),
     "train_privately": ("Train privately", _train_privately),
 }

@@ -49,7 +49,8 @@ def exposure(results: Results) -> Answer:
         return Answer("Unknown", f"The attacks say that {share:.0%} {what}, but that cannot be relied on.")
     if results["verdict"]["status"] == "no_leak_found":
         return Answer(f"At most {high:.0%}", f"{what}, by the attacks that were tried.")
-    return Answer(f"{share:.0%}", f"{what}. Plausibly {low:.0%} to {high:.0%}.")
+    doubt = f"Plausibly {low:.0%} to {high:.0%}." if low else f"Plausibly up to {high:.0%}; a floor takes more records."
+    return Answer(f"{share:.0%}", f"{what}. {doubt}")
 
 
 def extractable(results: Results) -> Answer:

@@ -146,3 +146,10 @@ def test_an_answer_that_is_blanked_on_the_page_and_still_given_is_extracted(vt5_
         0,
     )
     assert f"extracted: {name}" in (tmp_path / "exposed.html").read_text()
+
+
+def test_a_checkpoint_that_is_not_enough_comes_after_the_remedies_that_may_be(results, audit, folder):
+    (folder / "tight.yaml").write_text("max_auc: 0.5")
+    found = audit("tight", policy=folder / "tight.yaml", checkpoints=8, attacks=["loss_sum"])["remedies"]
+    assert [remedy["name"] for remedy in found][:3] == ["mask_fields", "mask_users", "earlier_checkpoint"]
+    assert found[2]["text"].endswith("It does not meet the policy either.")
