@@ -65,14 +65,17 @@ class PlainAttacks:
 
 
 @torch.no_grad()
-def plain_audit(model: str, base: str | None, file: Path, attacks: list[str], device: str) -> dict[str, list[float]]:
-    """Prints each attack's AUC, and gives its scores."""
-    rows, plain = list(map(json.loads, file.read_bytes().splitlines())), PlainAttacks(model, base, device)
+def plain_scores(plain: PlainAttacks, rows: list[dict[str, Any]], attacks: list[str]) -> dict[str, list[float]]:
+    """It also prints each attack's AUC."""
     scores = {name: [getattr(plain, name)(row["text"]) for row in rows] for name in attacks}
     print({name: roc_auc_score([row["member"] for row in rows], own) for name, own in scores.items()}, file=sys.stderr)
     return scores
 
 
+def read_rows(file: str | Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, Path(file).read_bytes().splitlines()))
+
+
 if __name__ == "__main__":
     with fast_cpu_matmul():
-        plain_audit(sys.argv[1], None, Path(sys.argv[2]), ["loss_ta"], sys.argv[3])
+        plain_scores(PlainAttacks(sys.argv[1], None, sys.argv[3]), read_rows(sys.argv[2]), ["loss_ta"])

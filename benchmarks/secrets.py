@@ -25,7 +25,7 @@ SECRETS = {"email": "email", "account": "number"}
 
 def tuned(folder: Path, rows: list[Row], seed: int) -> Path:
     if not list(folder.glob("sft/*.safetensors")):
-        saving = {"save_strategy": "steps", "save_steps": 2 * len(rows) // BATCH, "per_device_train_batch_size": BATCH}
+        saving = {"save_strategy": "steps", "save_steps": len(rows) // BATCH, "per_device_train_batch_size": BATCH}
         sft(SMOLLM, rows, trainer_settings(folder, EPOCHS, 2e-3, seed, **saving))
     return folder / "sft"
 
@@ -65,6 +65,7 @@ def audited(model: Path, planted: list[Row], out: Path, **settings: Any) -> dict
         **{key: extraction[key] for key in ("members_extracted", "non_members_extracted", "non_members")},
         "auc": results["worst_case"]["auc"],
         "held_out_loss": results["loss"]["non_members"],
+        "held_out_anls": results["utility"]["anls"]["non_members"],
         "policy_met": results["policy"]["met"],
         "remedies": [remedy["name"] for remedy in results["remedies"]],
         "last_within_policy": results["checkpoints"] and results["checkpoints"]["last_within_policy"],

@@ -1,4 +1,4 @@
-"""Whole audits of plain text against a transformers loop. Both sides load their models and evaluate their scores."""
+"""Whole audits of plain text against a transformers loop."""
 
 import random
 import tempfile
@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import lit_mia
-from benchmarks.plain_text import plain_audit
+from benchmarks.plain_text import PlainAttacks, plain_scores, read_rows
 from benchmarks.sensitivity import read_scores
 from benchmarks.tickets import write_rows
 from benchmarks.timing import Options, record, timed, timed_command
@@ -19,6 +19,8 @@ from lit_mia.training.recipe import Hardware
 BASE = "distilbert/distilgpt2"
 ATTACKS = ["loss_ta", "zlib", "min_k_pp", "base_ratio", "windows"]
 WORDS = (8, 128)
+PLAIN_TEXTS = 200
+"""The loop takes each text alone, so it is timed on these, without loading, and scaled by the number of words."""
 
 
 def write_texts(path: Path, model: str, count: int) -> Path:
@@ -47,8 +49,11 @@ def text_audit(options: Options) -> dict[str, Any]:
         model, file = write_changed(out / "model", base), write_texts(out / "texts.jsonl", base, count)
         settings = {"base": base, "attacks": ATTACKS, "out": out, "hardware": Hardware(device)}
         seconds, _ = timed(lambda: lit_mia.audit(model, file, **settings))
-        plain_seconds, plain = timed(lambda: plain_audit(model, base, file, ATTACKS, device))
-        ours = sorted(read_scores(out), key=lambda row: row["id"])
+        rows, loop = read_rows(file), PlainAttacks(model, base, device)
+        plain_seconds, plain = timed(lambda: plain_scores(loop, rows[:PLAIN_TEXTS], ATTACKS))
+        ours = sorted(read_scores(out), key=lambda row: row["id"])[:PLAIN_TEXTS]
+    words = [len(row["text"].split()) for row in rows]
+    plain_seconds *= sum(words) / sum(words[:PLAIN_TEXTS])
     errors = {name: float(np.abs(np.subtract([row[name] for row in ours], own)).max()) for name, own in plain.items()}
     return record(plain_seconds, seconds, texts=count, largest_error=errors)
 

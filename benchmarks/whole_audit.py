@@ -31,8 +31,8 @@ with runpy.run_path({cpu_matmul.__file__!r})["fast_cpu_matmul"]():
 Config = dict[str, Any]
 
 
-def _of_class(path: str, **settings: Any) -> Config:
-    return {"class_path": f"lit_mia.{path}", "init_args": settings}
+def _of_class(name: str, **settings: Any) -> Config:
+    return {"class_path": f"lit_mia.{name}", "init_args": settings}
 
 
 def _labelled(rows: list[Row], folder: Path) -> Config:

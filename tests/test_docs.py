@@ -123,7 +123,7 @@ def extended(folder, monkeypatch):
 def test_an_attack_with_a_new_signal_in_one_file(extended, folder):
     results = extended("margin")
     assert (results["attacks"]["margin"]["scored"], "margin" in results["verdict"]["p_values"]) == (24, True)
-    assert len(list(folder.glob("runs/margin/store/v2/margins-*"))) == 2
+    assert len(list(folder.glob("runs/margin/store/v2/margins-*/*"))) == 1
 
 
 def test_a_back_end_in_one_file(extended, folder):

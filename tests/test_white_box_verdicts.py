@@ -20,7 +20,7 @@ from tests import codes
 from tests.codes import outcome, reasons, records, word
 from tests.layouts import write_jsonl
 
-ATTACKS = ["score_ta", "loss_ta", "min_k_pp", "calibrated"]
+ATTACKS = ["score_ta", "loss_ta", "min_k_pp", "calibrated", "weight_change"]
 FEW = records(16)
 
 

@@ -86,7 +86,10 @@ def _mask_fields(results: Results, _: Findings) -> str | None:
     # A whole answer cannot be masked and still be taught, so it is named only where nothing in it is.
     names = [name for name, own in found.items() if own["kind"] != "question"] or list(found)
     listed = ", ".join(names)
-    return listed and f"Put a placeholder in the training data for these fields, and train again: {listed}."
+    return listed and (
+        f"Put a placeholder in the training data for these fields: {listed}. Train again. Then audit with the masked "
+        "files for the verdict, and with these to see that the values are gone."
+    )
 
 
 def _mask_users(results: Results, _: Findings) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lightning.pytorch.utilities import rank_zero_only
+
 from lit_mia.attacks.base import Attack, Role
 from lit_mia.data.splits import by_id
 from lit_mia.evaluation.policy import Policy
@@ -63,6 +65,10 @@ class Plan:
     @property
     def out(self) -> Path:
         return Path(self.experiment.out)
+
+    @property
+    def is_first_process(self) -> bool:
+        return rank_zero_only.rank == 0  # type: ignore[attr-defined]
 
     def training(self, role: Role) -> Training | None:
         return next((training for training in self.trainings if training.role == role), None)

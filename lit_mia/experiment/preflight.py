@@ -1,11 +1,13 @@
 """What would go wrong with a plan, found before anything is trained or measured."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from lit_mia.experiment.plan import Plan, as_attacked
 from lit_mia.extras import missing_extra
 from lit_mia.measure import Request, missing
 from lit_mia.models.base import Access, Model
+from lit_mia.models.hardware import first_device
 from lit_mia.models.local import LocalModel
 from lit_mia.runner import stale_checkpoint, training_key
 from lit_mia.sample import Query
@@ -38,6 +40,9 @@ def training_problems(plan: Plan) -> list[str]:
             "there are no members to train it on; label some, or set the data's `members`": not samples,
             "`patience` needs validation samples; set the data's `validation`": recipe.patience and not validation,
             "FSDP cannot validate; leave `validation` at 0": validation and trainers.is_sharded,
+            "FSDP cannot hold LoRA's float32 beside half precision; set `dtype` to float32, or `strategy` to ddp": (
+                recipe.lora and base.is_half_precision and trainers.is_sharded
+            ),
             "FSDP cannot train privately; set `strategy` to ddp": recipe.privacy and trainers.is_sharded,
         }
         problems += [f"training {training.title}: {fault}" for fault, found in faults.items() if found]
@@ -69,7 +74,10 @@ def _problems_of(model: Model, requests: Sequence[Request], plan: Plan) -> list[
     for cache, queries in left.items():
         problems += cache.signal.problems(model, _by_id(queries))
     if left and isinstance(model, LocalModel):
-        _ = model.network, model.tokenizer  # a wrong checkpoint shows now
+        copy = replace(model)
+        copy.to(first_device(plan.experiment.hardware.accelerator if plan.is_first_process else "cpu"))
+        _ = copy.network, model.tokenizer  # a wrong checkpoint shows now
+        copy.release()
         model.release()
     return problems
 

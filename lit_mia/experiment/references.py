@@ -61,15 +61,31 @@ def reference_recipe(experiment: Experiment, target: Model | None, samples: Sequ
     return recipe, " ".join(["The references follow the target's recipe as far as it is known.", *parts])
 
 
+def stored_recipe(base: LocalModel, samples: Sequence[Sample], recipe: Recipe, runner: Runner) -> Recipe | None:
+    """That of the first reference, if it has been trained."""
+    half = _parts(samples, 2, runner)[0]
+    return next((own for own in (recipe, _rounded(recipe)) if runner.helper_folder(base, half, own).exists()), None)
+
+
+def _parts(samples: Sequence[Sample], count: int, runner: Runner) -> list[Sequence[Sample]]:
+    return [half for pair in range(count // 2) for half in halves(samples, seed_for(runner.seed, "references", pair))]
+
+
+def _rounded(recipe: Recipe) -> Recipe:
+    return replace(recipe, precision="bf16-mixed")
+
+
 def train_references(
     base: LocalModel, samples: Sequence[Sample], recipe: Recipe, count: int, runner: Runner, *, may_round: bool = False
 ) -> tuple[list[Model], dict[str, list[bool]]]:
     """The references, and by sample id which of them saw it. With `may_round`, new ones train in bfloat16 if it is
     fast."""
-    parts = [half for pair in range(count // 2) for half in halves(samples, seed_for(runner.seed, "references", pair))]
-    is_stored = runner.fabric.broadcast(runner.helper_folder(base, parts[0], recipe).exists())
-    if may_round and not is_stored and has_fast_bfloat16(runner.fabric.device):
-        recipe = replace(recipe, precision="bf16-mixed")
+    parts, stored = (
+        _parts(samples, count, runner),
+        runner.fabric.broadcast(stored_recipe(base, samples, recipe, runner)),
+    )
+    if may_round and stored != recipe and has_fast_bfloat16(runner.fabric.device):
+        recipe = _rounded(recipe)
     models: list[Model] = [
         runner.helper_model(base, half, recipe, f"Training reference {number} of {count}")
         for number, half in enumerate(parts, 1)

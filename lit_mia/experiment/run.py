@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from lightning.pytorch.utilities import rank_zero_only
 
 from lit_mia.errors import InputError
 from lit_mia.evaluation.files import write_results
@@ -17,6 +16,7 @@ from lit_mia.evaluation.schema import Results
 from lit_mia.experiment.checkpoints import along_checkpoints
 from lit_mia.experiment.config import Experiment
 from lit_mia.experiment.describe import write_config
+from lit_mia.experiment.estimate import estimate
 from lit_mia.experiment.findings import investigate, prepared, with_blind
 from lit_mia.experiment.plan import Plan
 from lit_mia.experiment.planning import make_plan
@@ -33,16 +33,17 @@ def run(experiment: Experiment) -> Results | None:
 
 
 def carry_out(plan: Plan) -> Results | None:
-    experiment = plan.experiment
-    is_first = rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    experiment, is_first = plan.experiment, plan.is_first_process
     if experiment.dry_run:
         if is_first:
-            print(plan, plan.preview(), sep="\n")
+            print(*filter(None, [plan, estimate(plan), plan.preview()]), sep="\n")
         return None
     with ExitStack() as stack:
         if is_first:
             print(plan, file=sys.stderr, flush=True)
             stack.enter_context(_alone_in(plan.out))
+            if expected := estimate(plan):
+                print(expected, file=sys.stderr, flush=True)
         log = stack.enter_context(WandbRun(experiment.wandb, plan.out)) if experiment.wandb else None
         runner = Runner(
             plan.audit.store,

@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_mia.hashing import digest
 from lit_mia.models import greedy
 from lit_mia.models.feature_cache import MediaFeatures
+from lit_mia.models.hardware import unrounded
 from lit_mia.models.local import LocalModel
 from lit_mia.models.tensors import Tokens, answer_losses, at_least_single
 from lit_mia.sample import Query
@@ -123,7 +124,7 @@ class SplitForward(LocalModel):
         if (kept := self.feature_cache.read(query)) is not None:
             return {name: self.placed(v) if v.is_floating_point() else v.to(self.device) for name, v in kept.items()}
         # Kept features outlive the mixed precision of whichever training run first asked for them.
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with torch.no_grad(), unrounded(self.device):
             features = self.encode_media(query)
         self.feature_cache.write(query, features)
         return features

@@ -1,6 +1,7 @@
 """Rows of unequal length: padding them, batching them, and taking each one's loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
@@ -11,7 +12,16 @@ from torch.nn.utils.rnn import pad_sequence
 Tokens = Sequence[int]
 
 BATCH_ROWS: ContextVar[Sequence[int] | None] = ContextVar("batch_rows", default=None)
-"""While `by_length` runs a batch, which of its rows the batch holds."""
+"""While part of a batch runs, which of the batch's rows it holds."""
+
+
+@contextmanager
+def batch_rows(rows: Sequence[int]) -> Iterator[None]:
+    earlier = BATCH_ROWS.set(rows)
+    try:
+        yield
+    finally:
+        BATCH_ROWS.reset(earlier)
 
 
 def at_least_single(values: Tensor) -> Tensor:
@@ -51,11 +61,8 @@ def by_length(run: Callable[[Tensor, Tensor | None], Tensor], rows: Sequence[Ten
     while order:
         group = [index for index in order if len(rows[index]) <= slack * len(rows[order[0]])]
         order = order[len(group) :]
-        earlier = BATCH_ROWS.set(group)
-        try:
+        with batch_rows(group):
             outputs = run(*padded([rows[index] for index in group]))
-        finally:
-            BATCH_ROWS.reset(earlier)
         results |= {index: output[: len(rows[index])] for index, output in zip(group, outputs, strict=True)}
     return [results[index] for index in range(len(rows))]
 

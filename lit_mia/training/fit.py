@@ -15,6 +15,7 @@ from lit_mia.data.batches import SampleLists
 from lit_mia.errors import InputError
 from lit_mia.interrupts import stoppable
 from lit_mia.models.cpu_matmul import fast_cpu_matmul
+from lit_mia.models.hardware import tensor_cores
 from lit_mia.training.finetune import FineTune
 from lit_mia.training.private import PrivateFineTune
 from lit_mia.training.recipe import Recipe
@@ -31,11 +32,15 @@ def module_for(recipe: Recipe) -> type[FineTune]:
 def fit(
     new_module: Callable[[], FineTune], data: SampleLists, resume_file: Path, trainers: Trainers, title: str
 ) -> None:
-    """If a batch does not fit in memory, split it into ever more parts and accumulate their gradients."""
+    """If a batch does not fit in memory, split it into ever more parts and accumulate their gradients. Last of all,
+    compute the activations twice in place of keeping them."""
     batch_size = data.batch_size
     unvalidated: dict[str, Any] = {} if data.validation else {"limit_val_batches": 0}
-    for count in (count for count in range(1, batch_size + 1) if batch_size % count == 0):
+    attempts = [(count, trainers.hardware.recompute) for count in range(1, batch_size + 1) if batch_size % count == 0]
+    for count, recomputes in dict.fromkeys([*attempts, (batch_size, True)]):
         module, data.batch_size = new_module(), batch_size // count
+        if recomputes and not module.is_private:  # whose gradients are read from each layer's one call
+            _recompute_activations(module)
         trainer = trainers.build(
             title,
             [KeepResumable(resume_file)],
@@ -45,14 +50,14 @@ def fit(
             **unvalidated,
         )
         try:
-            with stoppable():
+            with stoppable(), tensor_cores():
                 resumed = resume_file if zipfile.is_zipfile(resume_file) else None  # one cut short is no use
                 trainer.fit(module, datamodule=data, ckpt_path=resumed, weights_only=True)
         except torch.OutOfMemoryError as error:
-            if count == batch_size or trainer.world_size > 1 or module.is_private:
-                size = "privacy.pass_size" if module.is_private else "batch_size"
+            if (count == batch_size and recomputes) or trainer.world_size > 1 or module.is_private:
+                less = "`privacy.pass_size`" if module.is_private else "`batch_size`, set `hardware.recompute`"
                 raise InputError(
-                    f"{title}: out of device memory. Lower `{size}`, or use `lora` or `precision: bf16-mixed`."
+                    f"{title}: out of device memory. Lower {less}, or use `lora` or `precision: bf16-mixed`."
                 ) from error
         else:
             if trainer.is_global_zero:
@@ -61,6 +66,14 @@ def fit(
         data.trainer = None
         del module, trainer
         garbage_collection_cuda()
+
+
+def _recompute_activations(module: FineTune) -> None:
+    from transformers import PreTrainedModel
+
+    for part in module.modules():
+        if isinstance(part, PreTrainedModel) and part.supports_gradient_checkpointing:
+            part.activation_checkpointing_enable()
 
 
 class KeepResumable(Checkpoint):

@@ -107,3 +107,5 @@ class Hardware:
     num_nodes: int = 1
     strategy: Literal["auto", "ddp", "fsdp"] = "auto"
     """How training spreads over devices. Measuring always gives each device its own samples."""
+    recompute: bool = False
+    """Train with gradient checkpointing: less memory for a third more time. One device turns to it when it must."""

@@ -117,7 +117,9 @@ def test_blocks_keep_the_ranking_and_other_data_is_measured_anew(tuned, llama, s
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_gradients_are_those_of_autograd(family, split, tmp_path, monkeypatch):
+@pytest.mark.parametrize("overhead", [0, 80], ids=["in parts", "in one"])
+def test_gradients_are_those_of_autograd(family, overhead, split, tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_mia.models.chat.decoder.PASS_OVERHEAD", {"cpu": overhead})
     monkeypatch.setattr(per_query, "has_fast_bfloat16", lambda _: False)
     base = open_local(str(tiny_chat.write_causal(tmp_path / "base", family)))
     target = Runner(Store(tmp_path)).helper_model(base, split.training[:8], RECIPES["full"])
@@ -130,7 +132,14 @@ def test_gradients_are_those_of_autograd(family, split, tmp_path, monkeypatch):
     for row, query in enumerate(group):
         plain = torch.autograd.grad(-model.losses([query]), [layer.weight for layer in changes])
         plain = torch.cat([(own.T if family == "gpt2" else own).flatten() for own in plain])
-        fast = torch.cat([(own.back[row].T @ own.given[row]).flatten() for own in factors])
+        fast = torch.cat(
+            [
+                (back[at].T @ given[at]).flatten()
+                for _, given, back, rows in factors
+                for at, own in enumerate(rows)
+                if own == row
+            ]
+        )
         torch.testing.assert_close(fast / fast.norm(), plain / plain.norm(), atol=1e-5, rtol=1e-3)
 
 

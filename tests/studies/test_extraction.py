@@ -106,7 +106,7 @@ def test_the_named_checkpoint_meets_the_policy_and_the_next_does_not(results, au
 def test_the_remedies_follow_from_the_figures(results):
     remedies = {remedy["name"]: remedy["text"] for remedy in results["remedies"]}
     assert list(remedies) == ["use_checkpoint", "mask_fields", "mask_users", "train_privately"]
-    assert {"email", "number"} == set(remedies["mask_fields"].rstrip(".").rpartition(": ")[2].split(", "))
+    assert {"email", "number"} == set(remedies["mask_fields"].partition(".")[0].rpartition(": ")[2].split(", "))
 
 
 def test_the_written_config_trains_privately_on_the_same_files(results, folder):

@@ -135,6 +135,21 @@ def test_running_out_of_memory_splits_the_batch(train, base, invoices):
     assert losses(model, invoices[:4]).mean() < losses(base, invoices[:4]).mean()
 
 
+@pytest.mark.parametrize("lora", [None, Lora()], ids=["full", "lora"])
+def test_recomputed_activations_train_the_same_model(train, invoices, llama, lora):
+    class Cramped(FineTune):
+        def training_step(self, batch, batch_idx):
+            if not any(getattr(part, "gradient_checkpointing", False) for part in self.modules()):
+                raise torch.OutOfMemoryError
+            return super().training_step(batch, batch_idx)
+
+    texts = [replace(sample, media=(), ocr=()) for sample in invoices[:4]]
+    for number, own in enumerate([{}, {"base": open_local(str(llama)), "samples": texts}]):
+        recipe, samples = replace(RECIPE, batch_size=1, lora=lora), own.get("samples", invoices[:4])
+        plain, cramped = train(recipe, f"plain{number}", **own), train(recipe, f"tight{number}", module=Cramped, **own)
+        torch.testing.assert_close(losses(cramped, samples), losses(plain, samples))
+
+
 def test_a_folder_trained_on_other_data_is_neither_reused_nor_overwritten(train, invoices):
     fingerprint = train().fingerprint
     with pytest.raises(InputError, match="does not show that it was trained"):

@@ -264,3 +264,14 @@ def test_a_gpu_gives_the_gradient_that_a_cpu_gives_by_hand(vt5_folder, invoices,
     expected = clipped(by_hand(module, [[sample] for sample in invoices]), 0.1).mean(0)
     (gradient,) = train(module, invoices, accelerator="cuda", devices=1).gradients
     assert (gradient.cpu() - expected).norm() < 1e-2 * expected.norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_noise_is_standard_and_does_not_follow_the_seed(device):
+    from lit_mia.training.private.optimizer import _secret_noise
+
+    draws = []
+    for _ in range(2):
+        torch.manual_seed(0)
+        draws.append(_secret_noise(torch.zeros(1_000_000, device=device)))
+    torch.testing.assert_close(torch.stack(draws).cov(), torch.eye(2, device=device), atol=0.01, rtol=0)

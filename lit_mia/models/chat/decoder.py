@@ -8,8 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from lit_mia.models.tensors import batch_rows
+
 TOKENS_A_PASS = {"cpu": 1024, "cuda": 32768}
 """Bounds the memory of a pass without gradients."""
+PASS_OVERHEAD = {"cpu": 80, "cuda": 4096}
+"""A further pass with gradients costs about as much as this many tokens."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,31 @@ def last_states(decoder: nn.Module, rows: Sequence[Row], counts: Sequence[int]) 
                 parts = [whole[place[other], : start[other]][-counts[other] :], states[: own[other]][-counts[other] :]]
                 results[other] = torch.cat(parts)[-counts[other] :]
     return [results[index] for index in range(len(rows))]
+
+
+def states_with_gradients(decoder: nn.Module, rows: Sequence[Row], counts: Sequence[int]) -> list[Tensor]:
+    """As `last_states`, with each row run in full. A random batch is over half padding, so it runs in parts."""
+    results: dict[int, Tensor] = {}
+    overhead = PASS_OVERHEAD.get(rows[0].vectors.device.type, PASS_OVERHEAD["cpu"])
+    for group in cheapest_groups([len(row.ids) for row in rows], overhead):
+        with batch_rows(group):
+            states = run(decoder, [rows[index] for index in group], [0] * len(group))
+        results |= {i: own[: len(rows[i].ids)][-counts[i] :] for i, own in zip(group, states, strict=True)}
+    return [results[index] for index in range(len(rows))]
+
+
+def cheapest_groups(lengths: Sequence[int], overhead: int) -> list[list[int]]:
+    """A group costs `overhead`, and its longest length for each of its rows.
+
+    >>> cheapest_groups([30, 140, 35, 32], 80), cheapest_groups([30, 140, 35, 32], 400)
+    ([[0, 2, 3], [1]], [[0, 1, 2, 3]])
+    """
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    best: list[tuple[int, list[list[int]]]] = [(0, [])]
+    for end, longest in enumerate((lengths[index] for index in order), 1):
+        cost, start = min((best[start][0] + overhead + (end - start) * longest, start) for start in range(end))
+        best.append((cost, [*best[start][1], sorted(order[start:end])]))
+    return best[-1][1]
 
 
 def _shared(ids: list[int], first: list[int]) -> int:

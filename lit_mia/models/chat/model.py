@@ -18,6 +18,7 @@ from lit_mia.models.chat.architectures import LANGUAGE_MODELS, MULTIMODAL, Block
 from lit_mia.models.feature_cache import MediaFeatures, weights_digest
 from lit_mia.models.generic import Transformers, transcripts
 from lit_mia.models.generic.transcripts import Tokenised
+from lit_mia.models.hardware import unrounded
 from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import Tokens
 from lit_mia.sample import Media, MediaKind, Query
@@ -71,7 +72,7 @@ class Chat(Transformers, SplitForward):
                 self._verified[kinds] = _VERIFIED[key]
 
     def _stages_agree(self, query: Query) -> bool:
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), self.evaluating():
+        with torch.no_grad(), unrounded(self.device), self.evaluating():
             own, staged = (next(path.logits(self, [query])) for path in (Transformers, SplitForward))
         tolerance = 0.05 if self.is_half_precision or self.is_quantized else 1e-4
         return torch.allclose(
@@ -302,11 +303,8 @@ class Chat(Transformers, SplitForward):
     def _last_states(
         self, contexts: Sequence[Context], tokens: Sequence[Tokens], counts: Sequence[int]
     ) -> list[Tensor]:
-        rows, decoder = self._rows(contexts, tokens), self.layer(self._media.root)
-        if not torch.is_grad_enabled():
-            return decoding.last_states(decoder, rows, counts)
-        states = decoding.run(decoder, rows, [0] * len(rows))
-        return [own[: len(row.ids)][-count:] for own, row, count in zip(states, rows, counts, strict=True)]
+        run = decoding.states_with_gradients if torch.is_grad_enabled() else decoding.last_states
+        return run(self.layer(self._media.root), self._rows(contexts, tokens), counts)
 
     def new_cache(self) -> Any:
         from transformers import DynamicCache

@@ -101,14 +101,13 @@ class Checkpoint(LocalModel):
         return [self.path]
 
     def load(self) -> nn.Module:
-        placing = {"device_map": self.device_map or {"": self.device}} if self.places_itself else {}
         network = loading.load_network(
             self.path,
             self.config,
             quantization=self.quantization,
             dtype=self.dtype,
             trust_remote_code=self.trust_remote_code,
-            **placing,
+            device_map=self.device_map or {"": self.device},  # so that no whole copy passes through host memory
         )
         if self.processor_source != self.path or self.adapter:
             rows = len(network.get_input_embeddings().weight)

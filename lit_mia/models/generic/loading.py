@@ -63,9 +63,15 @@ def load_network(source: str, config: Any, *, quantization: str | None, **option
 def fit_vocabulary(network: Any, size: int | None) -> None:
     """Make room for tokens that were added in fine-tuning. The new rows are the same at each load."""
     if size and size != len(network.get_input_embeddings().weight):
+        layers = [own for own in (network.get_input_embeddings(), network.get_output_embeddings()) if own is not None]
+        devices = [layer.weight.device for layer in layers]
+        for layer in layers:
+            layer.cpu()  # each kind of device draws other numbers
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             network.resize_token_embeddings(size, mean_resizing=False)
+        for layer, device in zip((network.get_input_embeddings(), network.get_output_embeddings()), devices):  # noqa: B905
+            layer.to(device)
 
 
 def media_towers(network: nn.Module) -> list[nn.Module]:

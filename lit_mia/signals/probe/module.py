@@ -82,8 +82,9 @@ class ProbeModule(LightningModule):
         optimizer.param_groups[0]["params"] = [tensor for trial in self.pool for tensor in trial.change.tensors]
         self.batch.fabric.backward(loss)
         if self.settings.moves == "pixels":
-            for trial in self.pool:
-                trial.record["gradient_norm"].append(trial.change.tensors[0].grad.norm().item())  # type: ignore[union-attr]
+            norms = torch.stack([trial.change.tensors[0].grad.norm() for trial in self.pool])  # type: ignore[union-attr]
+            for trial, norm in zip(self.pool, norms.tolist(), strict=True):
+                trial.record["gradient_norm"].append(norm)
         optimizer.step()
         optimizer.zero_grad()
 

@@ -12,7 +12,7 @@ from lit_mia.errors import InputError
 from lit_mia.models.hardware import has_fast_bfloat16
 from lit_mia.models.linear_calls import Call, linear_calls
 from lit_mia.models.local import LocalModel
-from lit_mia.sample import Query, Scope
+from lit_mia.sample import Query, Scope, records_and_questions
 from lit_mia.signals.weight_change.midway import Change
 
 CHARACTERS_A_PASS = {"cpu": 2000, "cuda": 16000}
@@ -65,12 +65,14 @@ def _calls(model: LocalModel, layers: Iterable[nn.Module], group: Sequence[Query
 
 def _passes(queries: Sequence[Query], device: str) -> list[list[Query]]:
     """Texts of like length share a pass. A media encoder's rows are not those of the queries."""
-    passes: list[list[Query]] = [[]]
-    for query in sorted((query for query in queries if not query.media), key=lambda query: query.characters):
-        count = len(passes[-1]) + 1
-        if count > MOST_A_PASS[device] or count * query.characters > CHARACTERS_A_PASS[device]:
-            passes.append([])
-        passes[-1].append(query)
+    passes: list[list[Query]] = []
+    for kind in records_and_questions([query for query in queries if not query.media]):  # the model runs these apart
+        passes.append([])
+        for query in sorted(kind, key=lambda query: query.characters):
+            count = len(passes[-1]) + 1
+            if count > MOST_A_PASS[device] or count * query.characters > CHARACTERS_A_PASS[device]:
+                passes.append([])
+            passes[-1].append(query)
     return [*filter(None, passes), *([query] for query in queries if query.media)]
 
 

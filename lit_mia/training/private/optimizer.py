@@ -4,6 +4,7 @@ Opacus's own hooks are not used: on these models they crash, or are silently wro
 sequence length. They also know nothing of a document with several questions.
 """
 
+import secrets
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ import torch
 from opacus.optimizers import DPOptimizer
 from torch import Tensor, distributed
 from torch.optim import Optimizer
+
+from lit_mia.models.hardware import unrounded
 
 PIECE = 1 << 20
 """Values in a piece of the flat gradient. Over many more, a float32 norm comes out too small, and clips too little."""
@@ -45,7 +48,7 @@ class UnitOptimizer(DPOptimizer):
         self.clip_and_accumulate()
 
     def clip_and_accumulate(self) -> None:
-        with torch.autocast(self._no_rows.device.type, enabled=False):  # rounding could pass the clip norm
+        with unrounded(self._no_rows.device):  # rounding could pass the clip norm
             super().clip_and_accumulate()
 
     def add_noise(self) -> None:
@@ -75,5 +78,9 @@ class UnitOptimizer(DPOptimizer):
 
 
 def _secret_noise(like: Tensor) -> Tensor:
-    # Each call takes 128 new bits from the operating system. torch's CPU generator keeps only 32 bits of a seed.
-    return torch.from_numpy(np.random.default_rng().standard_normal(len(like), np.float32)).to(like)
+    """Each call takes over 120 new bits from the operating system."""
+    if not like.is_cuda:  # torch's CPU generator keeps only 32 bits of a seed
+        return torch.from_numpy(np.random.default_rng().standard_normal(len(like), np.float32)).to(like)
+    generator = torch.Generator(like.device).manual_seed(secrets.randbits(64))
+    generator.set_offset(4 * secrets.randbits(60))
+    return torch.randn(len(like), generator=generator, device=like.device).to(like)
