@@ -27,15 +27,15 @@ SOLVED = 0.9
 
 
 def audit(settings: Settings, folder: Path) -> dict[str, Any]:
-    """The results of all attacks, with the `seconds` that each stage took when it first ran."""
+    """The results of all attacks, with the CPU `seconds` that each stage took when it first ran."""
     timings = folder / "seconds.json"
     seconds, attacks = json.loads(timings.read_text()) if timings.exists() else {}, []
     for stage, more in STAGES.items():
         attacks += more
         if stage not in seconds or stage == OURS[-1]:
-            start = time.perf_counter()
+            start = time.process_time()
             results = lit_mia.audit(**settings, attacks=attacks, out=folder / "audit")
-            seconds.setdefault(stage, round(time.perf_counter() - start))
+            seconds.setdefault(stage, round(time.process_time() - start))
             timings.write_text(json.dumps(seconds))
     return {**(results or {}), "seconds": seconds}
 
