@@ -1,12 +1,12 @@
 """One score from several, weighted as they tell a reference's own members from the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, ndtri
+from scipy.optimize import nnls
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from lit_mia.attacks.against_base import AgainstBase, BaseRatio, EZMIABase, RawAlignment, WeightChange, Windows
@@ -22,16 +22,16 @@ PARTS: dict[str, type[Attack]] = {
     part.usual_name: part
     for part in (Calibrated, LossSum, LossTA, MinKPlusPlus, BaseRatio, Windows, EZMIABase, WeightChange, RawAlignment)
 }
-PENALTY = 1.0
-"""On the squared weights, against the log-loss summed over documents."""
+RIDGE = 0.02
+"""Added to the variances of the normal scores, which are 1."""
 
 
 @dataclass(kw_only=True)
 class Combined(AgainstBase):
     """A weighted sum of other attacks' normal scores.
 
-    The first reference stands in for the target: the same attacks are run on it, and a logistic regression with no
-    negative weight learns from the half that it was trained on. The audit's labels play no part.
+    The first reference stands in for the target: the same attacks are run on it, to see how far each parts the half
+    that it was trained on from the other. The audit's labels play no part.
     """
 
     parts: tuple[str, ...] | None = None
@@ -62,26 +62,39 @@ class Combined(AgainstBase):
         return list(dict.fromkeys([*own, *(need._replace(role="stand_in") for need in own if need.role == "target")]))
 
     def score(self, evidence: Evidence) -> Scores:
-        practice, target = (self._table(own) for own in (_with_stand_in(evidence), evidence))
         seen = np.array([evidence.seen(sample)[0] for sample in evidence.samples])
-        known = np.isfinite(practice).all(axis=1)
-        weights = learnt_weights(practice[known], seen[known])
+        practice, target = self._columns(_with_stand_in(evidence)), self._columns(evidence)
+        if (inflated := practice.get(Calibrated.usual_name)) is not None:
+            # One of the stand-in's references saw just the other half, which no reference of the target's did.
+            count = len(evidence.seen(evidence.samples[0]))
+            practice[Calibrated.usual_name] = inflated - seen * _gaps(inflated, seen) / count
+        table = _normal_table(target)
+        weights = learnt_weights(_gaps(_normal_table(practice), seen), table)
         shares = {part.name: round(share, 3) for part, share in zip(self._parts, weights.tolist(), strict=True)}
-        return replace(ranked(target @ weights), details={"weights": shares})
+        return replace(ranked(table @ weights), details={"weights": shares})
 
-    def _table(self, evidence: Evidence) -> np.ndarray:
-        return np.column_stack([normal_scores(part.score(evidence).values) for part in self._parts])
+    def _columns(self, evidence: Evidence) -> dict[str, np.ndarray]:
+        return {part.usual_name: part.score(evidence).values for part in self._parts}
+
+
+def _normal_table(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.column_stack(list(map(normal_scores, columns.values())))
+
+
+def _gaps(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    known = np.ma.masked_invalid(values)
+    return np.ma.filled(known[seen].mean(axis=0) - known[~seen].mean(axis=0), 0)
 
 
 def _with_stand_in(evidence: Evidence) -> Evidence:
-    """The stand-in is the target. All other models are its references, since it may not be compared with itself."""
+    """The stand-in is the target. It may not be compared with itself, so the other references are its own."""
 
     def caches(need: Need) -> list[Cache]:
         if need.role == "references":
-            return [*evidence.caches(need)[1:], *evidence.caches(need._replace(role="target"))]
+            return list(evidence.caches(need)[1:])
         return list(evidence.caches(need._replace(role="stand_in") if need.role == "target" else need))
 
-    unknown = {sample_id: [False] * len(seen) for sample_id, seen in evidence.seen_by_references.items()}
+    unknown = {sample_id: [False] * (len(seen) - 1) for sample_id, seen in evidence.seen_by_references.items()}
     return replace(evidence, caches=caches, seen_by_references=unknown)
 
 
@@ -94,15 +107,13 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
     return ndtri(rankdata(values, nan_policy="omit") / (np.isfinite(values).sum() + 1))
 
 
-def learnt_weights(table: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """They sum to 1, and are equal where no column tells anything."""
-    signed = np.column_stack([table, np.ones(len(table))]) * np.where(seen, 1, -1)[:, None]
+def learnt_weights(gaps: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Fisher's discriminant with no negative weight. They sum to 1, and are equal where no column tells anything.
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        margins = signed @ weights
-        value = np.logaddexp(0, -margins).sum() + PENALTY * weights @ weights
-        return value, 2 * PENALTY * weights - expit(-margins) @ signed
-
-    bounds = [*[(0, None)] * table.shape[1], (None, None)]
-    weights = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x[:-1] + 1e-9
+    The covariance is the target's own: training records that are not audited add noise that its scores share, and
+    the stand-in has no such records.
+    """
+    known = table[np.isfinite(table).all(axis=1)]
+    root = np.linalg.cholesky(known.T @ known / max(len(known), 1) + RIDGE * np.eye(len(gaps)))
+    weights = nnls(root.T, np.linalg.solve(root, gaps))[0] + 1e-9
     return weights / weights.sum()

@@ -219,10 +219,10 @@ def test_combined_learns_which_attack_to_trust_and_sees_no_label(tuned, llama, t
     np.testing.assert_array_equal(first["combined"], read_scores(tmp_path / "out")["combined"])
 
 
-def test_weights_go_to_what_tells_and_never_against_it():
-    seen = np.arange(400) % 2 == 0
-    table = np.random.default_rng(0).normal(size=(400, 3)) + seen[:, None] * np.array([2, 0, -2])
-    assert learnt_weights(table, seen) == pytest.approx([1, 0, 0], abs=0.12)
+def test_weights_go_to_what_tells_and_never_against_it_or_to_a_noisier_copy():
+    table = np.random.default_rng(0).normal(size=(20_000, 5))
+    table[:, 3] = 0.8 * table[:, 0] + 0.6 * table[:, 3]
+    assert learnt_weights(np.array([1, 0, -1, 0.7, 0.5]), table) == pytest.approx([2 / 3, 0, 0, 0, 1 / 3], abs=0.02)
 
 
 def test_with_the_weights_at_hand_an_audit_that_ignores_them_vouches_for_nothing(tuned, llama, tmp_path):
