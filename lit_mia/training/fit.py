@@ -87,7 +87,7 @@ class KeepResumable(Checkpoint):
         is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
         if not is_last and trainer.strategy.broadcast(time.monotonic() - self.saved >= SECONDS_BETWEEN_CHECKPOINTS):
             draft = self.path.with_suffix(".draft")
-            trainer.save_checkpoint(draft)
+            trainer.save_checkpoint(draft, weights_only=False)
             if trainer.is_global_zero:
                 draft.replace(self.path)
             self.saved = time.monotonic()
