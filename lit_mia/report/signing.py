@@ -80,11 +80,17 @@ def field_label(name: str, field: Results) -> str:
 
 def attacker(results: Results) -> list[str]:
     """What each kind of access would show."""
-    return [
-        f"With {ACCESS[level]}: " + (f"{worst['tpr_at_fpr']['0.01']:.0%} are picked out." if worst else "not tested.")
-        for level, worst in results["by_access"].items()
-        if results["worst_case"]
-    ]
+    by_access = results["by_access"] if results["worst_case"] else {}
+    return [f"With {ACCESS[level]}: {_shown_by(worst)}." for level, worst in by_access.items()]
+
+
+def _shown_by(worst: Results | None) -> str:
+    if not worst:
+        return "not tested"
+    share = worst["tpr_at_fpr"]["0.01"]
+    # Where many records tie at the top, none is picked out even by an attack that is mostly right.
+    is_hidden = share < 0.05 and worst["auc_interval"][0] > 0.5
+    return f"{share:.0%} are picked out{', though guesses beat chance' * is_hidden}"
 
 
 def next_step(results: Results) -> str:

@@ -177,3 +177,9 @@ def test_a_leak_beside_a_met_policy_is_explained_and_terms_are_where_they_first_
     assert all(results[key] in text for key in ("date", "version")) and results["data"]["fingerprint"] in text
     for term, meaning in (("calibrated", "against models trained"), ("ANLS", "how close"), ("AUC", "how often")):
         assert meaning in text.split(term)[1][:50]
+
+
+def test_an_attack_that_is_mostly_right_but_picks_out_nobody_does_not_read_as_harmless(tmp_path):
+    tied = [1.0] * 110 + [0.0] * 90
+    findings = findings_of(LABELS, {"score_ta": tied}, access={"score_ta": "text"})
+    assert "With only its answers: 0% are picked out, though guesses beat chance." in page_of(tmp_path, findings).text
