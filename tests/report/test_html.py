@@ -181,5 +181,5 @@ def test_a_leak_beside_a_met_policy_is_explained_and_terms_are_where_they_first_
 
 def test_an_attack_that_is_mostly_right_but_picks_out_nobody_does_not_read_as_harmless(tmp_path):
     tied = [1.0] * 110 + [0.0] * 90
-    findings = findings_of(LABELS, {"score_ta": tied}, access={"score_ta": "text"})
+    findings = findings_of(LABELS, {"score_ta": tied}, access={"score_ta": "text"}, model={"access": "text"})
     assert "With only its answers: 0% are picked out, though guesses beat chance." in page_of(tmp_path, findings).text
