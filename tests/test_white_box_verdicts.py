@@ -52,7 +52,7 @@ def test_a_leak_is_reported_by_its_worst_case(audit, leaky):
     results = audit(leaky, FEW)
     assert outcome(results)[::2] == ("leak", [])
     assert results["worst_case"]["auc"] == max(results["attacks"][name]["auc"] for name in ATTACKS) == 1
-    assert set(results["control"]["auc"]) == set(ATTACKS)
+    assert set(results["control"]["auc"]) == set(ATTACKS) - {"score_ta"}  # the base is not made to answer
 
 
 def test_a_slow_attack_is_run_on_the_base_only_if_the_verdict_rests_on_it(audit, leaky):

@@ -170,7 +170,9 @@ def test_fimmia_is_set_beside_its_paper_on_the_papers_own_test(tmp_path):
 
 
 def test_a_leak_beside_a_met_policy_is_explained_and_terms_are_where_they_first_stand(tmp_path):
-    findings = findings_of(LABELS, {"calibrated": separated(LABELS, 1)}, utility={"anls": [np.ones(1)] * 200})
+    findings = findings_of(
+        LABELS, {"calibrated": separated(LABELS, 1)}, utility={"anls": [np.ones(1)] * 200}, data="rows"
+    )
     results = evaluate(findings)
     text = page_of(tmp_path, findings, Policy(max_auc=0.95)).text
     assert "The policy is met. The verdict is leak because" in text

@@ -13,11 +13,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import lit_mia
 from lit_mia.cli import main
 from lit_mia.data.files import Files
+from lit_mia.evaluation.remedies import remedies
 from lit_mia.models.vt5 import VT5
 from lit_mia.report.terminal import summary
 from lit_mia.studies.extraction import Extraction
 from lit_mia.training.recipe import Recipe
 from tests import tickets
+from tests.evaluation.made_up import findings_of
 from tests.runs import read_results
 from tests.tickets import COUNT, secrets, ticket
 
@@ -104,9 +106,9 @@ def test_the_named_checkpoint_meets_the_policy_and_the_next_does_not(results, au
 
 
 def test_the_remedies_follow_from_the_figures(results):
-    remedies = {remedy["name"]: remedy["text"] for remedy in results["remedies"]}
-    assert list(remedies) == ["use_checkpoint", "mask_fields", "mask_users", "train_privately"]
-    assert {"email", "number"} == set(remedies["mask_fields"].partition(".")[0].rpartition(": ")[2].split(", "))
+    texts = {remedy["name"]: remedy["text"] for remedy in results["remedies"]}
+    assert list(texts) == ["use_checkpoint", "mask_fields", "mask_users", "train_privately"]
+    assert {"email", "number"} == set(texts["mask_fields"].partition(".")[0].rpartition(": ")[2].split(", "))
 
 
 def test_the_written_config_trains_privately_on_the_same_files(results, folder):
@@ -148,8 +150,9 @@ def test_an_answer_that_is_blanked_on_the_page_and_still_given_is_extracted(vt5_
     assert f"extracted: {name}" in (tmp_path / "exposed.html").read_text()
 
 
-def test_a_checkpoint_that_is_not_enough_comes_after_the_remedies_that_may_be(results, audit, folder):
-    (folder / "tight.yaml").write_text("max_auc: 0.5")
-    found = audit("tight", policy=folder / "tight.yaml", checkpoints=8, attacks=["loss_sum"])["remedies"]
+def test_a_checkpoint_that_is_not_enough_comes_after_the_remedies_that_may_be(results):
+    first, *later = (point | {"meets_policy": False} for point in results["checkpoints"]["points"])
+    curve = {"points": [first | {"members_extracted": 0}, *later], "last_within_policy": None}
+    found = remedies(results | {"checkpoints": curve}, findings_of([True, False], {}))
     assert [remedy["name"] for remedy in found][:3] == ["mask_fields", "mask_users", "earlier_checkpoint"]
     assert found[2]["text"].endswith("It does not meet the policy either.")
