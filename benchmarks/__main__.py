@@ -24,6 +24,7 @@ CASES = {
     "text-audit": "text_audit.text_audit",
     "loss-command": "text_audit.loss_command",
     "whole-audit": "whole_audit.whole_audit",
+    "large-audit": "large.large_audit",
 }
 
 

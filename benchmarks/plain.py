@@ -31,7 +31,7 @@ def _vt5_inputs(model: Any, network: Any, queries: Sequence[Query], pixels: Tens
     texts = [torch.from_numpy(model.text_and_boxes(query)) for query in queries]
     rows = pad_sequence(texts, batch_first=True).to(model.device)
     words = network.language_backbone.shared(rows[..., 0])
-    words = words + network.spatial_embedding(rows[..., 1:].flatten(0, 1)).view_as(words)
+    words = words + network.spatial_embedding(rows[..., 1:])
     page = network.visual_embedding(network.visual_embedding.image_model(pixels).last_hidden_state)
     mask = _padded([[1] * len(text) for text in texts], 0, model.device)
     return {

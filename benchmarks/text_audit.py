@@ -23,11 +23,11 @@ PLAIN_TEXTS = 200
 """The loop takes each text alone, so it is timed on these, without loading, and scaled by the number of words."""
 
 
-def write_texts(path: Path, model: str, count: int) -> Path:
+def write_texts(path: Path, model: str, count: int, lengths: tuple[int, int] = WORDS) -> Path:
     """Of random words, each one token, since only their number bears on the time."""
     tokenizer, draw = AutoTokenizer.from_pretrained(model), random.Random(0)
     words = [word for token in range(min(len(tokenizer), 5000)) if (word := tokenizer.decode(token).strip()).isalpha()]
-    texts = (" ".join(draw.choices(words, k=draw.randint(*WORDS))) for _ in range(count))
+    texts = (" ".join(draw.choices(words, k=draw.randint(*lengths))) for _ in range(count))
     return write_rows(path, ({"id": f"{n:06}", "text": text, "member": n % 2 == 0} for n, text in enumerate(texts)))
 
 

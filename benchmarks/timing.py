@@ -37,13 +37,17 @@ def timed_command(*arguments: object) -> dict[str, float]:
 
 def record(baseline_seconds: float, seconds: float, **facts: Any) -> dict[str, Any]:
     """Both times are for the same work."""
-    memory = {"peak_memory_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 2)}
-    hardware = f"{torch.get_num_threads()} CPU threads"
-    if torch.cuda.is_initialized():
-        memory["peak_gpu_memory_gb"] = round(torch.cuda.max_memory_allocated() / 2**30, 2)
-        hardware = torch.cuda.get_device_name()
     times = {"baseline_seconds": round(baseline_seconds, 2), "seconds": round(seconds, 2)}
-    return {"ratio": round(baseline_seconds / seconds, 2), **times, **facts, **memory, "hardware": hardware}
+    return {"ratio": round(baseline_seconds / seconds, 2), **times, **facts, **peaks()}
+
+
+def peaks() -> dict[str, Any]:
+    """This process's memory, and what it ran on."""
+    memory = {"peak_memory_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 2)}
+    if not torch.cuda.is_initialized():
+        return {**memory, "hardware": f"{torch.get_num_threads()} CPU threads"}
+    on_gpu = round(torch.cuda.max_memory_allocated() / 2**30, 2)
+    return {**memory, "peak_gpu_memory_gb": on_gpu, "hardware": torch.cuda.get_device_name()}
 
 
 def _wait_for_device() -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from lit_mia.data.media import joined_ocr, joined_page
 from lit_mia.hashing import digest
@@ -118,12 +119,12 @@ class VT5(EncoderDecoder):
 
     def encode(self, queries: Sequence[Query], features: Sequence[MediaFeatures]) -> list[Context]:
         network, language = self._parts, self._parts.language_backbone
-        texts = [self.text_and_boxes(query) for query in queries]
-        joined = torch.from_numpy(np.concatenate(texts)).to(self.device)
-        words = language.encoder.embed_tokens(joined[:, 0]) + network.spatial_embedding(joined[:, 1:])
+        texts = [torch.from_numpy(self.text_and_boxes(query)) for query in queries]
+        batch = pad_sequence(texts, batch_first=True).to(self.device)
+        words = language.encoder.embed_tokens(batch[..., 0]) + network.spatial_embedding(batch[..., 1:])
         pages = network.visual_embedding(torch.stack([encoded["features"] for encoded in features]))
         # The page follows the last real token, where a batch of one puts it.
-        rows = [torch.cat(parts) for parts in zip(words.split([len(text) for text in texts]), pages, strict=True)]
+        rows = [torch.cat([own[: len(text)], page]) for own, text, page in zip(words, texts, pages, strict=True)]
         memories = by_length(lambda batch, mask: language.encoder(inputs_embeds=batch, attention_mask=mask)[0], rows)
         start = torch.tensor([language.config.decoder_start_token_id])
         return [Context(start, memory) for memory in memories]

@@ -38,8 +38,8 @@ class SpatialEmbedding(nn.Module):
         self.spatial_emb_matcher = _matcher(width, width)
 
     def forward(self, boxes: Tensor) -> Tensor:
-        corners = self.x_position_embeddings(boxes[:, 0::2]) + self.y_position_embeddings(boxes[:, 1::2])
-        return self.spatial_emb_matcher["layers"](self.dropout(self.LayerNorm(corners.sum(1))))
+        corners = self.x_position_embeddings(boxes[..., 0::2]) + self.y_position_embeddings(boxes[..., 1::2])
+        return self.spatial_emb_matcher["layers"](self.dropout(self.LayerNorm(corners.sum(-2))))
 
 
 class VisualEmbedding(nn.Module):

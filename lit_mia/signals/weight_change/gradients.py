@@ -12,11 +12,14 @@ from lit_mia.errors import InputError
 from lit_mia.models.hardware import has_fast_bfloat16
 from lit_mia.models.linear_calls import Call, linear_calls
 from lit_mia.models.local import LocalModel
+from lit_mia.models.split import SplitForward
 from lit_mia.sample import Query, Scope, records_and_questions
 from lit_mia.signals.weight_change.midway import Change
 
 CHARACTERS_A_PASS = {"cpu": 2000, "cuda": 16000}
 MOST_A_PASS = {"cpu": 16, "cuda": 64}
+MEDIA_CHARACTERS = 600
+"""What an image, a clip or a recording counts as."""
 
 
 class Factors(NamedTuple):
@@ -38,11 +41,14 @@ def gradients(
     model: LocalModel, changes: Mapping[nn.Module, Change], queries: Sequence[Query], scope: Scope
 ) -> Iterator[Pass]:
     """Of the queries' log-likelihoods, some queries at a time. Each query's has a scale of its own."""
-    waiting = _passes(queries, "cuda" if model.device.type == "cuda" else "cpu")
+    waiting = _passes(model, queries)
+    most = len(queries)
     while waiting:
-        group = waiting.pop()
-        if (calls := _calls(model, changes, group, scope)) is None:
-            waiting += [[query] for query in group]
+        if len(group := waiting.pop()) > most:
+            waiting += [group[: len(group) // 2], group[len(group) // 2 :]]
+        elif (calls := _calls(model, changes, group, scope)) is None:
+            most = len(group) // 2
+            waiting.append(group)
         else:
             yield group, [_sampled(call, changes[call.layer]) for call in calls]
 
@@ -63,17 +69,23 @@ def _calls(model: LocalModel, layers: Iterable[nn.Module], group: Sequence[Query
     return calls if are_apart or len(group) == 1 else None
 
 
-def _passes(queries: Sequence[Query], device: str) -> list[list[Query]]:
-    """Texts of like length share a pass. A media encoder's rows are not those of the queries."""
+def _passes(model: LocalModel, queries: Sequence[Query]) -> list[list[Query]]:
+    """Queries of like length share a pass. Where a media encoder takes gradients, its rows are not theirs."""
+    device = "cuda" if model.device.type == "cuda" else "cpu"
+    is_frozen = model.offers(SplitForward) and model.using(SplitForward).frozen_media_encoder
     passes: list[list[Query]] = []
-    for kind in records_and_questions([query for query in queries if not query.media]):  # the model runs these apart
+    for kind in records_and_questions([q for q in queries if is_frozen or not q.media]):  # the model runs these apart
         passes.append([])
-        for query in sorted(kind, key=lambda query: query.characters):
+        for query in sorted(kind, key=_characters):
             count = len(passes[-1]) + 1
-            if count > MOST_A_PASS[device] or count * query.characters > CHARACTERS_A_PASS[device]:
+            if count > MOST_A_PASS[device] or count * _characters(query) > CHARACTERS_A_PASS[device]:
                 passes.append([])
             passes[-1].append(query)
-    return [*filter(None, passes), *([query] for query in queries if query.media)]
+    return [*filter(None, passes), *([query] for query in queries if query.media and not is_frozen)]
+
+
+def _characters(query: Query) -> int:
+    return query.characters + MEDIA_CHARACTERS * len(query.media)
 
 
 def _objectives(model: LocalModel, queries: Sequence[Query], scope: Scope) -> Tensor:

@@ -79,7 +79,7 @@ class Alignment(Signal):
                 done = {query for group, _ in kept for query in group}
                 rest = passes([query for query in block if query not in done])
                 alignments, directions = _compared(whitenings, block, chain(_emptying(kept), rest))
-                own = self._own(alignments, directions)
+                own = self._own(alignments, directions.to(model.device))
                 for row, query in enumerate(block):
                     if query in wanted:
                         yield query, {"alignment": alignments[row].item(), "own": own[row]}

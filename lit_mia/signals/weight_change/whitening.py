@@ -43,6 +43,7 @@ class Whitening:
 
 def _inverse_root(moment: Tensor, damping: float) -> Tensor:
     """W such that W M Wᵀ is the identity, for M scaled to a mean variance of 1 and damped."""
-    exact, identity = moment.cpu().double(), torch.eye(len(moment), dtype=torch.float64)
+    exact = (moment if moment.is_cuda else moment.cpu()).double()  # Apple's GPUs have no float64
+    identity = torch.eye(len(exact), dtype=exact.dtype, device=exact.device)
     root = torch.linalg.cholesky(exact / exact.diagonal().mean().clamp_min(1e-300) + damping * identity)
     return torch.linalg.solve_triangular(root, identity, upper=False).to(moment)
