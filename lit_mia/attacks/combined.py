@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.stats import iqr, rankdata
 
 from lit_mia.attacks.against_base import AgainstBase, BaseRatio, EZMIABase, RawAlignment, WeightChange, Windows
 from lit_mia.attacks.base import Attack, Evidence, Need, Scores
@@ -24,6 +24,8 @@ PARTS: dict[str, type[Attack]] = {
 }
 RIDGE = 0.02
 """Added to the variances of the normal scores, which are 1."""
+WIDEST_GAP = 1.6
+"""Between the means of the upper and the lower half of normal scores."""
 
 
 @dataclass(kw_only=True)
@@ -64,12 +66,11 @@ class Combined(AgainstBase):
     def score(self, evidence: Evidence) -> Scores:
         seen = np.array([evidence.seen(sample)[0] for sample in evidence.samples])
         practice, target = self._columns(_with_stand_in(evidence)), self._columns(evidence)
-        if (inflated := practice.get(Calibrated.usual_name)) is not None:
-            # One of the stand-in's references saw just the other half, which no reference of the target's did.
-            count = len(evidence.seen(evidence.samples[0]))
-            practice[Calibrated.usual_name] = inflated - seen * _gaps(inflated, seen) / count
-        table = _normal_table(target)
-        weights = learnt_weights(_gaps(_normal_table(practice), seen), table)
+        table, gaps = _normal_table(target), _gaps(_normal_table(practice), seen)
+        if (name := Calibrated.usual_name) in target:
+            references = len(evidence.seen(evidence.samples[0]))
+            gaps[list(target).index(name)] = calibrated_gap(practice[name], target[name], seen, references)
+        weights = learnt_weights(gaps * np.abs(gaps), table)  # squared, since ranks compress the wider gaps
         shares = {part.name: round(share, 3) for part, share in zip(self._parts, weights.tolist(), strict=True)}
         return replace(ranked(table @ weights), details={"weights": shares})
 
@@ -84,6 +85,16 @@ def _normal_table(columns: Mapping[str, np.ndarray]) -> np.ndarray:
 def _gaps(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     known = np.ma.masked_invalid(values)
     return np.ma.filled(known[seen].mean(axis=0) - known[~seen].mean(axis=0), 0)
+
+
+def calibrated_gap(practice: np.ndarray, target: np.ndarray, seen: np.ndarray, references: int) -> float:
+    """What training adds to a record's score, in units of the spread of the target's scores.
+
+    The stand-in's own gap would mislead. One of its references saw just the other half, as none of the target's did.
+    """
+    added = (np.nanmedian(practice[seen]) - np.nanmedian(practice[~seen])) * (references - 1) / references
+    spread = iqr(target, scale="normal", nan_policy="omit")
+    return float(np.clip(np.nan_to_num(added / max(spread, 1e-12)), 0, WIDEST_GAP))
 
 
 def _with_stand_in(evidence: Evidence) -> Evidence:

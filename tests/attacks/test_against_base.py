@@ -9,7 +9,7 @@ import torch
 
 from lit_mia import InputError
 from lit_mia.attacks.against_base import BaseRatio, EZMIABase, WeightChange, Windows
-from lit_mia.attacks.combined import learnt_weights
+from lit_mia.attacks.combined import calibrated_gap, learnt_weights
 from lit_mia.data.files import Files
 from lit_mia.experiment.config import References
 from lit_mia.models.chat import Chat
@@ -217,6 +217,17 @@ def test_combined_learns_which_attack_to_trust_and_sees_no_label(tuned, llama, t
     assert results["by_access"]["logits"]["auc"] == max(aucs["score_ta"], aucs["loss_sum"])
     codes.audit(tmp_path, tuned, [row | {"member": not row["member"]} for row in ROWS], llama, **settings)
     np.testing.assert_array_equal(first["combined"], read_scores(tmp_path / "out")["combined"])
+
+
+@pytest.mark.parametrize("references", [2, 4])
+def test_the_gap_expected_of_calibrated_is_that_on_the_target(references):
+    draw = np.random.default_rng(0)
+    halves = draw.random((references // 2 + 1, 20_000)) < 0.5
+    members, saw = halves[-1], np.array([side for half in halves[:-1] for side in (half, ~half)])
+    odds = saw + draw.normal(size=saw.shape)
+    target = members + 2 * draw.normal(size=len(members)) - odds.mean(0)
+    true = (target[members].mean() - target[~members].mean()) / target.std()
+    assert calibrated_gap(odds[0] - odds[1:].mean(0), target, saw[0], references) == pytest.approx(true, abs=0.03)
 
 
 def test_weights_go_to_what_tells_and_never_against_it_or_to_a_noisier_copy():
