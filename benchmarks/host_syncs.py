@@ -23,7 +23,7 @@ from lit_mia.models.chat.decoder import TOKENS_A_PASS
 from lit_mia.models.local import LocalModel
 from lit_mia.models.opening import open_local
 from lit_mia.signals.base import Signal
-from lit_mia.signals.basic import ROWS_AT_ONCE, Answers, TokenStatistics
+from lit_mia.signals.basic import LOGITS_AT_ONCE, Answers, TokenStatistics
 from lit_mia.signals.probe.fast import POOL_TOKENS
 from lit_mia.signals.probe.signal import Probe
 from lit_mia.store import Store
@@ -51,7 +51,7 @@ def main() -> None:
     model.layer("head").register_forward_hook(lambda _, __, logits: rows.append(logits[..., 0].numel()))
     with ExitStack() as stack:
         stack.enter_context(patch.object(LocalModel, "batch_size", GPU_BATCH))
-        for sizes in (TOKENS_A_PASS, ROWS_AT_ONCE, POOL_TOKENS):
+        for sizes in (TOKENS_A_PASS, LOGITS_AT_ONCE, POOL_TOKENS):
             stack.enter_context(patch.dict(sizes, cpu=sizes["cuda"]))
         store, fabric = Store(stack.enter_context(tempfile.TemporaryDirectory())), Fabric(accelerator="cpu")
         for name, signal in SIGNALS.items():

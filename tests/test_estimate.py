@@ -5,6 +5,7 @@ from lit_mia.experiment import estimate as estimating
 from lit_mia.experiment.config import Experiment, References
 from lit_mia.experiment.estimate import GB, Trial, estimate
 from lit_mia.experiment.planning import make_plan
+from lit_mia.models.chat import Chat
 from lit_mia.training.recipe import Recipe
 from tests.codes import records
 from tests.layouts import write_jsonl
@@ -32,3 +33,10 @@ def test_a_dry_run_prints_it_and_writes_nothing(settings, tmp_path, capsys):
     lit_mia.audit(None, dry_run=True, **settings)
     assert " GB on one " in capsys.readouterr().out
     assert not (tmp_path / "out").exists()
+
+
+def test_the_target_is_loaded_once_for_its_checks_the_estimate_and_measuring(llama, tmp_path, monkeypatch, capsys):
+    loads, load = [], Chat.load
+    monkeypatch.setattr(Chat, "load", lambda model: loads.append(model.name) or load(model))
+    lit_mia.audit(llama, records(60), attacks=["loss_ta"], out=tmp_path)
+    assert (loads, "Expect about" in capsys.readouterr().err) == ([str(llama)], True)

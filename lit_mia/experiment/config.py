@@ -141,6 +141,10 @@ class Experiment:
         return Store(self.store or Path(self.out, "store"))
 
     @property
-    def all_studies(self) -> list[Study]:
+    def asked_studies(self) -> list[Study]:
         detector = SavedDetector(self.detector) if isinstance(self.detector, str) else self.detector
-        return [study for study in (FormChoice(), self.rephrase, self.canaries, detector, *self.studies) if study]
+        return [study for study in (self.rephrase, self.canaries, detector, *self.studies) if study]
+
+    @property
+    def all_studies(self) -> list[Study]:
+        return [FormChoice(), *self.asked_studies]

@@ -76,12 +76,14 @@ def estimate(plan: Plan) -> Estimate | None:
         return None
     device, questions = first_device(plan.experiment.hardware.accelerator), _queries(audit.samples)
     try:
-        trial = _trial(replace(model), audit.samples, device)
+        trial = _trial(
+            model if model is audit.target and plan.starts_with_target else replace(model), audit.samples, device
+        )
     except torch.OutOfMemoryError:  # the run itself takes smaller batches
         return None
     seconds = OTHER_SECONDS + passes * trial.seconds + len(questions) * trial.media_seconds
     memory = OTHER_BYTES + max(_peaks(plan, trial))
-    studies = {study.name for study in plan.experiment.all_studies[1:]}  # the first only chooses the records' form
+    studies = {study.name for study in plan.experiment.asked_studies}
     uncounted = sorted(studies.union(*(work.uncounted for work in works)))
     return Estimate(seconds, memory, "GPU" if device.type == "cuda" else "CPU", uncounted)
 
@@ -148,6 +150,7 @@ def _training_peak(training: Training, trial: Trial) -> float:
 def _trial(model: LocalModel, samples: Sequence[Sample], device: torch.device) -> Trial:
     """On ever more samples, until that takes long enough to time."""
     model.to(device)
+    model.feature_cache.store = None  # the encoder is timed too
     drawn = random.Random(0).sample(list(samples), min(len(samples), model.batch_size))
     first = _queries(drawn[:1])
     activations = _activation_bytes(model, first[:1])
@@ -164,7 +167,6 @@ def _trial(model: LocalModel, samples: Sequence[Sample], device: torch.device) -
     media = min(time.perf_counter() - start, 0.9 * seconds)
     weights = sum(weight.nbytes for weight in model.network.parameters())
     logits = 4 * HEAD_ROWS * len(model.tokenizer)
-    model.release()
     return Trial((seconds - media) / len(queries), media / len(queries), weights, activations, logits)
 
 

@@ -70,6 +70,12 @@ class Plan:
     def is_first_process(self) -> bool:
         return rank_zero_only.rank == 0  # type: ignore[attr-defined]
 
+    @property
+    def starts_with_target(self) -> bool:
+        """Whether the target is the first model that the run needs, so that it may stay loaded from its checks on."""
+        experiment = self.experiment
+        return self.is_first_process and not (experiment.train or experiment.asked_studies or experiment.dry_run)
+
     def training(self, role: Role) -> Training | None:
         return next((training for training in self.trainings if training.role == role), None)
 

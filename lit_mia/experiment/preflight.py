@@ -65,7 +65,8 @@ def measuring_problems(plan: Plan) -> list[str]:
         *((model, plan.requests("references")) for model in plan.own_references),
         (proxy.base if proxy else None, plan.requests("proxy")),
     ]
-    return [problem for model, requests in work if model for problem in _problems_of(model, requests, plan)]
+    found = [_problems_of(model, requests, plan) for model, requests in reversed(work) if model]  # the target last
+    return [problem for own in reversed(found) for problem in own]
 
 
 def _problems_of(model: Model, requests: Sequence[Request], plan: Plan) -> list[str]:
@@ -74,11 +75,12 @@ def _problems_of(model: Model, requests: Sequence[Request], plan: Plan) -> list[
     for cache, queries in left.items():
         problems += cache.signal.problems(model, _by_id(queries))
     if left and isinstance(model, LocalModel):
-        copy = replace(model)
-        copy.to(first_device(plan.experiment.hardware.accelerator if plan.is_first_process else "cpu"))
-        _ = copy.network, model.tokenizer  # a wrong checkpoint shows now
-        copy.release()
-        model.release()
+        stays = model is plan.audit.target and plan.starts_with_target
+        loaded = model if stays else replace(model)
+        loaded.to(first_device(plan.experiment.hardware.accelerator if plan.is_first_process else "cpu"))
+        _ = loaded.network, model.tokenizer  # a wrong checkpoint shows now
+        if not stays:
+            model.release()
     return problems
 
 

@@ -21,6 +21,9 @@ def run_series(experiments: Mapping[str, Experiment]) -> tuple[dict[str, Results
             plans[name] = make_plan(experiment)
         except InputError as error:
             problems += error.problems
+        else:
+            if len(experiments) > 1 and (target := plans[name].audit.target):
+                target.release()  # or all would be held at once
     refuse(problems)
     results = {name: found for name, plan in plans.items() if (found := carry_out(plan)) is not None}
     folders = [plans[name].out for name in results]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from lit_mia.signals.shared_pass import SharedPass
 from lit_mia.store import Measurement
 
 RENYI_ORDERS = (0.5, 1.0, 2.0, float("inf"))
-ROWS_AT_ONCE = {"cpu": 4, "cuda": 4096}
-"""On a CPU, so few positions' logits stay in its cache."""
+LOGITS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 27}
+"""On a CPU, so few stay in its cache."""
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,20 @@ class TokenStatistics(Signal):
             return
         model = batch.model.using(Logits)
 
-        def measured(query: Query, tokens: list[int], logits: Tensor) -> Measurement:
-            statistics = token_statistics(logits, torch.tensor(tokens, device=logits.device))
-            return statistics | {"unspellable": model.has_unknown(tokens), "cut": model.cuts(query)}
-
         records, questions = records_and_questions(queries)
+        sums, facts = [], []
+
+        def add(query: Query, tokens: list[int], logits: Tensor, **more: np.ndarray) -> None:
+            sums.append(vocabulary_sums(logits, torch.tensor(tokens).to(logits.device, non_blocking=logits.is_cuda)))
+            facts.append({"unspellable": model.has_unknown(tokens), "cut": model.cuts(query), **more})
+
         for query, (tokens, logits, roles, in_completion) in zip(records, batch.records(records), strict=True):
-            yield (
-                query,
-                measured(query, tokens, logits)
-                | {"token": np.array(tokens, np.int32), "role": roles, "in_completion": in_completion},
-            )
+            add(query, tokens, logits, token=np.array(tokens, np.int32), role=roles, in_completion=in_completion)
         for query, logits in zip(questions, batch.logits(questions) if questions else (), strict=True):
-            yield query, measured(query, model.scored_tokens(query), logits)
+            add(query, model.scored_tokens(query), logits)
+        columns, edges = token_statistics(torch.cat(sums)), pairwise(np.cumsum([0, *map(len, sums)]))
+        for query, own, (start, end) in zip([*records, *questions], facts, edges, strict=True):
+            yield query, {name: column[start:end] for name, column in columns.items()} | own
 
     def view(self, stored: Measurement) -> Measurement | None:
         return stored if "role" not in stored or {"token", "pieces"} & set(stored) else None
@@ -97,12 +99,10 @@ class GradientNorm(Signal):
             yield query, {"norm": norm}
 
 
-def token_statistics(logits: Tensor, tokens: Tensor) -> Measurement:
-    """By position: the token's `log_p`, `log_rest` = log(1 - p), whether it is the `top` token, the `mean` and
-    `spread` of log p over the vocabulary, and the `renyi` entropies of `RENYI_ORDERS`."""
-    parts = zip(logits.split(rows := ROWS_AT_ONCE.get(logits.device.type, 8)), tokens.split(rows), strict=True)
-    true, lead, sums = map(torch.cat, zip(*(_sums(*part) for part in parts), strict=True))
-    true, lead, (roots, total, squares, first, second) = true.cpu().double(), lead.cpu().double(), sums.cpu().double().T
+def token_statistics(sums: Tensor) -> Measurement:
+    """From `vocabulary_sums`, by position: the token's `log_p`, `log_rest` = log(1 - p), whether it is the `top` token,
+    the `mean` and `spread` of log p over the vocabulary, and the `renyi` entropies of `RENYI_ORDERS`."""
+    true, lead, roots, total, squares, first, second = sums.cpu().double().T
     # The true token is kept apart from the rest, so that near p = 1 they still tell what log p has rounded away.
     gap = (true - lead).clamp_min(-1e9)
     log_total = torch.logaddexp(gap, total.log())
@@ -123,15 +123,19 @@ def token_statistics(logits: Tensor, tokens: Tensor) -> Measurement:
         "spread": (rest * rest_variance + p * rest * (gap - rest_mean).square()).sqrt(),
         "renyi": torch.stack(renyi, -1),
     }
-    kind = at_least_single(logits[:0]).dtype
-    return {name: column.to(kind).numpy() for name, column in columns.items()} | {"top": (gap > 0).numpy()}
+    return {name: column.to(sums.dtype).numpy() for name, column in columns.items()} | {"top": (gap > 0).numpy()}
 
 
-def _sums(logits: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The true token's logit, the largest other, and sums over the others of d = their logit less that largest.
+def vocabulary_sums(logits: Tensor, tokens: Tensor) -> Tensor:
+    """By position: the true token's logit, the largest other, and sums over the others of d = their logit less that.
 
     The sums are of exp(d / 2), exp(d), exp(2d), d exp(d) and d² exp(d).
     """
+    rows = max(LOGITS_AT_ONCE.get(logits.device.type, LOGITS_AT_ONCE["cpu"]) // logits.shape[1], 1)
+    return torch.cat([_sums(*part) for part in zip(logits.split(rows), tokens.split(rows), strict=True)])
+
+
+def _sums(logits: Tensor, tokens: Tensor) -> Tensor:
     logits = at_least_single(logits)
     half = logits.scatter(1, tokens[:, None], -torch.inf)
     lead = half.amax(-1, keepdim=True).clamp_min(-1e9)
@@ -140,5 +144,5 @@ def _sums(logits: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     weighted, norm = half.mul_(root), partial(torch.linalg.vector_norm, dim=-1)
     second, first = 4 * norm(weighted).square(), 2 * weighted.mul_(root).sum(-1)
     roots, total = root.sum(-1), root.square_().sum(-1)
-    sums = torch.stack([roots, total, norm(root).square(), first, second], -1)
-    return logits.gather(1, tokens[:, None])[:, 0], lead[:, 0], sums
+    true = logits.gather(1, tokens[:, None])[:, 0]
+    return torch.stack([true, lead[:, 0], roots, total, norm(root).square(), first, second], -1)

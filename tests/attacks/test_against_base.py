@@ -222,7 +222,7 @@ def test_combined_learns_which_attack_to_trust_and_sees_no_label(tuned, llama, t
 @pytest.mark.parametrize("references", [2, 4])
 def test_the_gap_expected_of_calibrated_is_that_on_the_target(references):
     draw = np.random.default_rng(0)
-    halves = draw.random((references // 2 + 1, 20_000)) < 0.5
+    halves = draw.random((references // 2 + 1, 400_000)) < 0.5
     members, saw = halves[-1], np.array([side for half in halves[:-1] for side in (half, ~half)])
     odds = saw + draw.normal(size=saw.shape)
     target = members + 2 * draw.normal(size=len(members)) - odds.mean(0)

@@ -11,7 +11,7 @@ from lit_mia.attacks.docmia import FL, IG
 from lit_mia.attacks.redaction import Redaction
 from lit_mia.attacks.tokens import MaxRenyi, MinK, MinKPlusPlus, Zlib
 from lit_mia.sample import Media, Ocr, Query, Question, Sample
-from lit_mia.signals.basic import TokenStatistics, token_statistics
+from lit_mia.signals.basic import TokenStatistics, token_statistics, vocabulary_sums
 from lit_mia.signals.redaction import redacted
 
 
@@ -42,17 +42,19 @@ def trajectory(steps, distance, utility=1.0, loss=1.0):
     return {name: np.full(steps + 1, value) for name, value in columns.items()}
 
 
+def statistics_of(logits, tokens):
+    return token_statistics(vocabulary_sums(logits, tokens))
+
+
 def test_token_statistics_have_their_known_values():
-    measurements = [
-        token_statistics(torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([token])) for token in range(3)
-    ]
+    measurements = [statistics_of(torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([token])) for token in range(3)]
     assert score(MinKPlusPlus(), measurements).values == pytest.approx([1, -1, -1], abs=1e-5)
     entropies = [-score(MaxRenyi(order=order), measurements).values[0] for order in (0.5, 1, 2, float("inf"))]
     assert entropies == pytest.approx([1.0696, 1.0397, 0.9808, 0.6931], abs=1e-4)
 
 
 def test_a_nearly_certain_token_keeps_its_odds():
-    measurement = token_statistics(torch.tensor([[30.0, 0.0, -torch.inf]]), torch.tensor([0]))
+    measurement = statistics_of(torch.tensor([[30.0, 0.0, -torch.inf]]), torch.tensor([0]))
     assert (measurement["log_p"][0], measurement["log_rest"][0]) == pytest.approx((-np.exp(-30), -30), rel=1e-4, abs=0)
     assert np.isfinite(measurement["spread"]).all()
 
@@ -103,7 +105,7 @@ def test_a_non_finite_loss_is_no_score_and_is_counted():
 
 def test_log_odds_are_those_of_the_whole_answer_also_near_certainty():
     assert log_odds(None, tokens(0.5, 0.4)) == pytest.approx(np.log(0.2 / 0.8))
-    certain = token_statistics(torch.tensor([[200.0, 0.0]] * 2), torch.tensor([0, 0]))
+    certain = statistics_of(torch.tensor([[200.0, 0.0]] * 2), torch.tensor([0, 0]))
     assert log_odds(None, certain) == pytest.approx(200 - np.log(2))
 
 
