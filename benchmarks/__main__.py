@@ -24,6 +24,7 @@ CASES = {
     "text-audit": "text_audit.text_audit",
     "loss-command": "text_audit.loss_command",
     "whole-audit": "whole_audit.whole_audit",
+    "features": "features.features",
     "large-audit": "large.large_audit",
 }
 
@@ -35,7 +36,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument("--model", help="a checkpoint, in place of the case's own")
     parser.add_argument("--data", help="as for `lit-mia audit`, in place of generated data")
-    parser.add_argument("--only", nargs="+", help="of power and whole-audit: these of their cases")
+    parser.add_argument("--only", nargs="+", help="of power, whole-audit and features: these of their cases")
     parser.add_argument("--seeds", nargs="+", type=int, help="of power")
     parser.add_argument("--out", type=Path, default=Path("runs/power"), help="where power keeps its models")
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""The calibrated attacks against the best of the others, over finished runs: `python -m benchmarks.sensitivity DIR...`.
+"""Our attacks against the best of the others, over finished runs: `python -m benchmarks.sensitivity DIR...`.
 
 The best rival is chosen with the labels, for each figure anew, which favours it.
 """
@@ -12,10 +12,9 @@ from typing import Any
 from lit_mia.evaluation.paired import Split, compare_attacks
 
 ANSWERS_ONLY = ["score_ta", "score_ua", "score_ua_all"]
-RIVALS = {
-    "calibrated": [*ANSWERS_ONLY, "loss_ta", "score_loss_ua_all", "gradient_ua", "min_k", "min_k_pp", "fl"],
-    "calibrated_answers": ANSWERS_ONLY,
-}
+PAPERS = [*ANSWERS_ONLY, "loss_ta", "score_loss_ua_all", "gradient_ua", "min_k", "min_k_pp", "fl"]
+OTHERS = [*PAPERS, "loss_sum", "base_ratio", "windows", "ez_mia_base", "ez_mia", "calibrated"]
+RIVALS = {"combined": OTHERS, "weight_change": OTHERS, "calibrated": PAPERS, "calibrated_answers": ANSWERS_ONLY}
 FIGURES = {"auc": None, "tpr_at_0.01": 0.01, "tpr_at_0.03": 0.03}
 
 

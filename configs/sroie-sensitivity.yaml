@@ -17,6 +17,13 @@ attacks:
   - fl
   - calibrated
   - calibrated_answers
+  - ez_mia
+  - base_ratio
+  - windows
+  - ez_mia_base
+  - loss_sum
+  - weight_change
+  - combined
 question_limits: []
 variants:
   split-1:

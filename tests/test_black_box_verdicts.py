@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.stand_in_api import completion, stand_in_api
 from lit_mia.experiment.config import References
 from lit_mia.models.endpoint import Endpoint
 from lit_mia.report.terminal import summary
 from tests import codes
 from tests.codes import outcome, reasons, recites, recorded, records, word
-from tests.stand_in_api import completion, stand_in_api
 
 ROWS = records()
 BY_QUESTION = {row["question"]: row for row in ROWS}

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.stand_in_api import stand_in_api
 from lit_mia.cli import main
 from tests import layouts, tiny_chat
 from tests.runs import read_results, small_model, write_config
 from tests.small_runs import STAND_INS, use_stand_ins, write_shrunk
-from tests.stand_in_api import stand_in_api
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -1,9 +1,9 @@
 import pytest
 
 import lit_mia
+from benchmarks.stand_in_api import stand_in_api
 from lit_mia.models.endpoint import Endpoint
 from tests.codes import word
-from tests.stand_in_api import stand_in_api
 
 TEXTS = [" ".join(word(row, place) for place in range(12)) for row in range(40)]
 

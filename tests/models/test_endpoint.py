@@ -15,12 +15,12 @@ import pytest
 from PIL import Image
 
 import lit_mia
+from benchmarks.stand_in_api import completion, stand_in_api
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints.folders import local_folder
 from lit_mia.models.endpoint import Endpoint
 from lit_mia.sample import Media, Query
 from tests.layouts import write_jsonl
-from tests.stand_in_api import completion, stand_in_api
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import lit_mia
+from benchmarks.stand_in_api import completion, stand_in_api
 from lit_mia.models.chat import Chat
 from lit_mia.models.endpoint import Endpoint
 from lit_mia.sample import Query
 from tests.codes import records
 from tests.runs import read_scores
-from tests.stand_in_api import completion, stand_in_api
 
 QUERY = Query("a", "Total?", ("9.00",))
 
