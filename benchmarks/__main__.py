@@ -25,6 +25,7 @@ CASES = {
     "loss-command": "text_audit.loss_command",
     "whole-audit": "whole_audit.whole_audit",
     "features": "features.features",
+    "busy-machine": "busy.busy_machine",
     "large-audit": "large.large_audit",
 }
 

@@ -26,6 +26,8 @@ from tests import codes, tiny_chat
 from tests.codes import outcome, records, word
 from tests.layouts import write_jsonl
 from tests.runs import read_scores
+from tests.tiny_documents import write_donut
+from tests.tiny_vt5 import write_vt5
 
 ROWS = records(40)
 RECIPES = {
@@ -141,6 +143,30 @@ def test_gradients_are_those_of_autograd(family, overhead, split, tmp_path, monk
             ]
         )
         torch.testing.assert_close(fast / fast.norm(), plain / plain.norm(), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("write", "shares"), [(write_vt5, True), (tiny_chat.write_smolvlm, True), (write_donut, False)]
+)
+def test_pages_share_a_pass_where_their_encoder_is_frozen(write, shares, invoices, tmp_path, monkeypatch):
+    monkeypatch.setattr(per_query, "has_fast_bfloat16", lambda _: False)
+    base = open_local(str(write(tmp_path / "base")))
+    target = Runner(Store(tmp_path)).helper_model(base, invoices[:2], Recipe(epochs=1, rate=1e-2))
+    model, changes = midway(target, base, 0.5)
+    queries = [sample.queries[number] for number, sample in enumerate(invoices[:2])]
+
+    def by_query(passes):
+        return {
+            (group[row], layer): back[at].T @ given[at]
+            for group, factors in passes
+            for layer, given, back, rows in factors
+            for at, row in enumerate(rows)
+        }
+
+    together = list(per_query.gradients(model, changes, queries, "assistant"))
+    alone = by_query(own for query in queries for own in per_query.gradients(model, changes, [query], "assistant"))
+    assert len(together) == (1 if shares else 2)
+    torch.testing.assert_close(by_query(together), alone, atol=1e-4, rtol=1e-3)
 
 
 def test_a_pass_that_does_not_fit_is_split_and_then_explained(tuned, llama, split, monkeypatch):
