@@ -24,7 +24,7 @@ def on_the_way_to(target: LocalModel, folder: Path, most: int) -> tuple[Saved, .
     """Evenly spaced, and ending with the last. One with the target's weights is the target itself."""
     own, found = _weights(folders.local_folder(target.name)), folders.checkpoints_in(folder)
     saved = [
-        Saved(int(path.name.rpartition("-")[2]), path.name, target if _weights(path) == own else _like(target, path))
+        Saved(folders.step_of(path), path.name, target if _weights(path) == own else _like(target, path))
         for path in _spaced(found, most)
     ]
     if saved and all(one.model is not target for one in saved):

@@ -93,7 +93,11 @@ def weight_shapes(source: str) -> dict[str, list[int]]:
 def checkpoints_in(folder: Path) -> list[Path]:
     """Those that transformers' Trainer has written into it, in order of step."""
     found = (own for own in folder.glob("checkpoint-*") if own.name.rpartition("-")[2].isdecimal() and own.is_dir())
-    return sorted(found, key=lambda own: int(own.name.rpartition("-")[2]))
+    return sorted(found, key=step_of)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
 
 
 def vocabulary_size(source: str) -> int | None:
