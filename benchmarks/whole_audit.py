@@ -1,7 +1,7 @@
 """The default audit against that of release 0.1.0, as whole commands on one target that 0.1.0 has trained.
 
 Run it in a clone, with `--data` as for the power suite. Both sides get today's matrix library and allocator settings,
-and train their references in the target's precision.
+and train their references in the target's precision. `same_attacks` has both run only what the two defaults share.
 """
 
 import json
@@ -77,15 +77,26 @@ def compared(config: Config, folder: Path, release: Path, device: str) -> dict[s
     config = config | {"model": str(folder / "target"), "hardware": {"accelerator": device}}
     config["train"] |= {"precision": precision}
     (file := folder / "config.yaml").write_text(json.dumps(config))
-    commands = {"released": ("-c", RELEASED_COMMAND, release), "now": ("-m", "lit_mia")}
+    commands: dict[str, tuple[object, ...]] = {"released": ("-c", RELEASED_COMMAND, release), "now": ("-m", "lit_mia")}
     timed_command(*commands["released"], "run", file, "--out", folder / "training", "--attacks=[loss_ta]")
-    spent, best = {}, {}
+    defaults, aucs = side_by_side(commands, file, folder / "defaults", ["default"])
+    shared = [name for name in aucs["released"] if name in aucs["now"]]
+    return defaults | {"same_attacks": side_by_side(commands, file, folder / "same", shared)[0] | {"attacks": shared}}
+
+
+def side_by_side(
+    commands: dict[str, tuple[object, ...]], file: Path, out: Path, attacks: list[str]
+) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
+    """The record, and each side's AUC by attack."""
+    spent, aucs = {}, {}
     for side, command in commands.items():
-        spent[side] = timed_command(*command, "run", file, "--train=null", "--out", folder / side)
-        attacks = json.loads((folder / side / "results.json").read_text())["attacks"]
-        best[side] = max((round(own["auc"], 3), name) for name, own in attacks.items() if name != "blind")
+        settings = "--train=null", f"--attacks={json.dumps(attacks)}", "--out", out / side
+        spent[side] = timed_command(*command, "run", file, *settings)
+        found = json.loads((out / side / "results.json").read_text())["attacks"]
+        aucs[side] = {name: round(own["auc"], 3) for name, own in found.items() if name != "blind"}
+    best = {side: max((auc, name) for name, auc in own.items()) for side, own in aucs.items()}
     memory = {"peak_memory_gb": {side: own["peak_memory_gb"] for side, own in spent.items()}}
-    return record(spent["released"]["seconds"], spent["now"]["seconds"], best_auc=best) | memory
+    return record(spent["released"]["seconds"], spent["now"]["seconds"], best_auc=best) | memory, aucs
 
 
 def whole_audit(options: Options) -> dict[str, Any]:
