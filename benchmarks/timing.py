@@ -1,7 +1,6 @@
 """What every case shares: its options, the clock and the record that it returns."""
 
 import argparse
-import os
 import resource
 import subprocess
 import sys
@@ -11,9 +10,16 @@ from typing import Any, TypeVar
 
 import torch
 
+from lit_mia.cli import POLICY_NOT_MET
+
 Value = TypeVar("Value")
 Options = argparse.Namespace
 """`quick`, `device`, and the optional `model` and `data`."""
+GO_BETWEEN = """
+import resource, subprocess, sys
+print(subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A process starts with its parent's peak memory, so its parent must be small."""
 
 
 def timed(work: Callable[[], Value]) -> tuple[float, Value]:
@@ -27,12 +33,11 @@ def timed(work: Callable[[], Value]) -> tuple[float, Value]:
 
 def timed_command(*arguments: object) -> dict[str, float]:
     """Of Python with these arguments, in a process of its own."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: python {' '.join(map(str, arguments))}")
-    return {"seconds": round(time.perf_counter() - start, 2), "peak_memory_gb": round(usage.ru_maxrss / 2**20, 2)}
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    status, peak = map(int, subprocess.check_output([sys.executable, "-c", GO_BETWEEN, *command]).split())
+    if status not in (0, POLICY_NOT_MET):
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return {"seconds": round(time.perf_counter() - start, 2), "peak_memory_gb": round(peak / 2**20, 2)}
 
 
 def record(baseline_seconds: float, seconds: float, **facts: Any) -> dict[str, Any]:
