@@ -99,11 +99,7 @@ def test_greedy_answers_are_those_of_generate(case):
 
 
 @torch.no_grad()
-def test_neighbours_share_their_prefix_and_keep_their_losses(case):
-    model, queries = case
-    edits = [(" say", " tell me"), ("What", "Who"), ("told", "t"), ("Compare", "See"), ("", "")]
-    near = [replace(query, prompt=query.prompt.replace(*edit)) for query in queries for edit in edits]
-    near += [replace(query, answers=(query.answer + " or more",)) for query in queries]
+def assert_prefixes_are_shared(model, near):
     ran = []
     hook = model.layer("last_fc2").register_forward_hook(lambda _, inputs, __: ran.append(inputs[0][..., 0].numel()))
     alone = torch.cat([model.losses([query]) for query in near])
@@ -112,6 +108,19 @@ def test_neighbours_share_their_prefix_and_keep_their_losses(case):
     hook.remove()
     torch.testing.assert_close(together, alone, atol=2e-5, rtol=0)
     assert sum(ran) - separate < 0.6 * separate
+
+
+def test_neighbours_share_their_prefix_and_keep_their_losses(case):
+    model, queries = case
+    edits = [(" say", " tell me"), ("What", "Who"), ("told", "t"), ("Compare", "See"), ("", "")]
+    near = [replace(query, prompt=query.prompt.replace(*edit)) for query in queries for edit in edits]
+    near += [replace(query, answers=(query.answer + " or more",)) for query in queries]
+    assert_prefixes_are_shared(model, near)
+
+
+def test_questions_of_different_samples_share_their_instruction(tiny):
+    asked = [Query(name, f"Answer in one word, and be polite. Who is {name}?", ("no",)) for name in ("a", "bb", "ccc")]
+    assert_prefixes_are_shared(tiny("smolvlm"), asked)
 
 
 def test_logits_follow_from_the_last_feed_forward_layer(case):

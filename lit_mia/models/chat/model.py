@@ -1,6 +1,7 @@
 """Chat and plain causal models, for images, audio, video and text."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -215,13 +216,16 @@ class Chat(Transformers, SplitForward):
     def _contexts(
         self, queries: Sequence[Query], features: Sequence[MediaFeatures], prompts: Sequence[list[int]]
     ) -> list[Context]:
-        marks = {id(own): object() for own in features}
+        marks, counts = {id(own): object() for own in features}, Counter(query.id for query in queries)
+
+        def prefix_group(query: Query, own: MediaFeatures) -> object:
+            """Texts share their system prompt with each other, but one sample's questions have more in common."""
+            is_with_all = not query.media and (query.transcript or counts[query.id] == 1)
+            return None if is_with_all else (query.id, marks[id(own)])
+
         embedded = self._embed([[0 if token in self._slots else token for token in ids] for ids in prompts])
         return [
-            # Conversations without media share their system prompt with each other.
-            self._context(
-                query, own, ids, vectors, None if query.transcript and not query.media else (query.id, marks[id(own)])
-            )
+            self._context(query, own, ids, vectors, prefix_group(query, own))
             for query, own, ids, vectors in zip(queries, features, prompts, embedded, strict=True)
         ]
 
