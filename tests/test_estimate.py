@@ -6,6 +6,7 @@ from lit_mia.experiment.config import Experiment, References
 from lit_mia.experiment.estimate import GB, Trial, estimate
 from lit_mia.experiment.planning import make_plan
 from lit_mia.models.chat import Chat
+from lit_mia.models.vt5 import VT5
 from lit_mia.training.recipe import Recipe
 from tests.codes import records
 from tests.layouts import write_jsonl
@@ -40,3 +41,17 @@ def test_the_target_is_loaded_once_for_its_checks_the_estimate_and_measuring(lla
     monkeypatch.setattr(Chat, "load", lambda model: loads.append(model.name) or load(model))
     lit_mia.audit(llama, records(60), attacks=["loss_ta"], out=tmp_path)
     assert (loads, "Expect about" in capsys.readouterr().err) == ([str(llama)], True)
+
+
+def test_pages_that_the_trial_encodes_serve_the_run(vt5_folder, invoices_file, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(estimating, "SMALLEST_WORK", 1)
+    encoded, encode = [], VT5.encode_media
+    monkeypatch.setattr(VT5, "encode_media", lambda model, query: encoded.append(query.id) or encode(model, query))
+    settings = {"attacks": ["score_ta", "loss_ta"], "out": tmp_path / "out"}
+    lit_mia.audit(vt5_folder, invoices_file, dry_run=True, **settings)
+    assert encoded
+    assert not settings["out"].exists()
+    encoded.clear()
+    lit_mia.audit(vt5_folder, invoices_file, **settings)
+    assert "Expect about" in capsys.readouterr().err
+    assert len(encoded) == len(set(encoded)) == 12

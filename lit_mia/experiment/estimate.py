@@ -2,8 +2,9 @@
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import torch
@@ -24,6 +25,7 @@ from lit_mia.signals.base import Signal
 from lit_mia.signals.basic import Answers, TokenStatistics
 from lit_mia.signals.redaction import RedactedAnswers
 from lit_mia.signals.weight_change.signal import KEPT_BYTES, Alignment
+from lit_mia.store import Store
 
 PASSES: dict[type[Signal], float] = {TokenStatistics: 1, Answers: 2, RedactedAnswers: 3, Alignment: 2.5}
 """What measuring a question costs, in forward passes."""
@@ -75,10 +77,11 @@ def estimate(plan: Plan) -> Estimate | None:
     if not model or (passes := sum(work.passes for work in works)) < SMALLEST_WORK:
         return None
     device, questions = first_device(plan.experiment.hardware.accelerator), _queries(audit.samples)
+    tried = model if model is audit.target and plan.starts_with_target else replace(model)
     try:
-        trial = _trial(
-            model if model is audit.target and plan.starts_with_target else replace(model), audit.samples, device
-        )
+        with TemporaryDirectory() as spare:  # a dry run keeps nothing, and a real one uses the trial's encoded media
+            tried.feature_cache.store = Store(spare) if plan.experiment.dry_run else audit.store
+            trial = _trial(tried, audit.samples, device)
     except torch.OutOfMemoryError:  # the run itself takes smaller batches
         return None
     seconds = OTHER_SECONDS + passes * trial.seconds + len(questions) * trial.media_seconds
@@ -150,30 +153,35 @@ def _training_peak(training: Training, trial: Trial) -> float:
 def _trial(model: LocalModel, samples: Sequence[Sample], device: torch.device) -> Trial:
     """On ever more samples, until that takes long enough to time."""
     model.to(device)
-    model.feature_cache.store = None  # the encoder is timed too
-    drawn = random.Random(0).sample(list(samples), min(len(samples), model.batch_size))
-    first = _queries(drawn[:1])
-    activations = _activation_bytes(model, first[:1])
-    is_shared = model.offers(SplitForward) and model.using(SplitForward).frozen_media_encoder and first[0].media
-    for count in dict.fromkeys(min(size, len(drawn)) for size in (1, 4, 16, 64)):
-        queries, start = _queries(drawn[:count]), time.perf_counter()
-        with torch.no_grad():
-            model.training_losses(queries, "all").cpu()
-        if (seconds := time.perf_counter() - start) > TRIAL_SECONDS:
-            break
-    start = time.perf_counter()
+    drawn, media = random.Random(0).sample(list(samples), min(len(samples), model.batch_size)), 0.0
+    is_shared = model.offers(SplitForward) and model.using(SplitForward).frozen_media_encoder and drawn[0].media
     if is_shared:
-        model.using(SplitForward).media_features(queries)
-    media = min(time.perf_counter() - start, 0.9 * seconds)
+        model.open_feature_cache()
+    for count in dict.fromkeys(min(size, len(drawn)) for size in (1, 4, 16, 64)):
+        model.verify(queries := _queries(drawn[:count]))
+        media += _seconds(model.using(SplitForward).media_features, queries) if is_shared else 0
+        if count == 1:  # which also takes the costs of a first pass out of the timed ones
+            activations = _activation_bytes(model, queries[:1])
+        if (
+            media + (seconds := _seconds(lambda some: model.training_losses(some, "all").cpu(), queries))
+            > TRIAL_SECONDS
+        ):
+            break
     weights = sum(weight.nbytes for weight in model.network.parameters())
     logits = 4 * HEAD_ROWS * len(model.tokenizer)
-    return Trial((seconds - media) / len(queries), media / len(queries), weights, activations, logits)
+    return Trial(seconds / len(queries), media / len(queries), weights, activations, logits)
+
+
+@torch.no_grad()
+def _seconds(work: Callable[[Sequence[Query]], object], queries: Sequence[Query]) -> float:
+    start = time.perf_counter()
+    work(queries)
+    return time.perf_counter() - start
 
 
 @torch.enable_grad()
 def _activation_bytes(model: LocalModel, queries: Sequence[Query]) -> int:
     """What a training pass would keep. Nothing is kept here."""
-    model.verify(queries)
     weights, sizes = {weight.untyped_storage().data_ptr() for weight in model.network.parameters()}, []
 
     def count(tensor: Tensor) -> None:
