@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from lit_mia.startup import tune_process
+lazy from lit_mia.models.cpu_matmul import fast_cpu_matmul
 
 CASES = {
     "probe-vt5": "probe.probe_vt5",
@@ -44,8 +45,6 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     module, _, function = CASES[options.case].partition(".")
     tune_process()
-    from lit_mia.models.cpu_matmul import fast_cpu_matmul
-
     with fast_cpu_matmul():  # for the baseline too
         found = getattr(import_module(f"benchmarks.{module}"), function)(options)
     print(json.dumps({"case": options.case, **found}))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+lazy import av
 
 from lit_mia.data.media import load_video
 from lit_mia.sample import Media
@@ -105,8 +106,6 @@ def _crop(frames: np.ndarray, chance: random.Random) -> np.ndarray:
 
 
 def _write_clip(path: Path, frames: np.ndarray) -> None:
-    import av
-
     with written_whole(path) as draft, av.open(str(draft), "w") as file:
         stream = file.add_stream("ffv1", rate=6, width=CLIP_SIDE, height=CLIP_SIDE)
         for frame in frames:

@@ -71,7 +71,7 @@ def _plain_training(
     network = model.network.train()
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, recipe.rate, weight_decay=0, fused=True)
-    queries = [query for sample in samples for query in sample.queries][:limit]
+    queries = [*sample.queries for sample in samples][:limit]
     for _ in range(recipe.epochs):
         random.shuffle(queries)
         for start in range(0, len(queries), QUESTIONS):

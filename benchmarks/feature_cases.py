@@ -10,6 +10,7 @@ from typing import Any
 
 import transformers as hf
 from PIL import Image
+lazy import pandas as pd
 
 from benchmarks import tickets
 from benchmarks.outside import sft, trainer_settings
@@ -98,8 +99,6 @@ def quantised(models: Path, folder: Path, count: int) -> Settings:
 
 
 def workbook(models: Path, folder: Path, count: int) -> Settings:
-    import pandas as pd
-
     pd.DataFrame(_questions(count)).to_excel(folder / "data.xlsx", index=False)
     return {"model": str(models / "t5"), "data": str(folder / "data.xlsx"), **LOSSES}
 

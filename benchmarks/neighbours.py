@@ -44,7 +44,7 @@ def neighbour_losses(options: Options) -> dict[str, Any]:
             [query, *(replace(query, prompt=text) for text in texts)]
             for query, texts in zip(queries, neighbours.texts(queries, MaskFiller(T5, device)), strict=True)
         ]
-        everything = [query for family in families for query in family]
+        everything = [*family for family in families]
         _plain_loss(model, queries[0])  # loads the weights
         together = [everything] if device.type == "cuda" else families
         seconds, found = timed(

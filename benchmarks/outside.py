@@ -10,6 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+lazy import librosa
+lazy import transformers as hf
+lazy from datasets import Dataset
+lazy from peft import LoraConfig
+lazy from transformers import AutoProcessor, Seq2SeqTrainer, Seq2SeqTrainingArguments, WhisperForConditionalGeneration
+lazy from trl import SFTConfig, SFTTrainer
 
 from benchmarks import tickets
 from benchmarks.tickets import Row, write_rows
@@ -37,10 +43,6 @@ def trainer_settings(out: Path, epochs: int, rate: float, seed: int, **more: Any
 
 def sft(model: Any, rows: list[Row], settings: dict[str, Any], targets: str | None = "all-linear", **more: Any) -> None:
     """TRL's SFTTrainer, with LoRA of rank 16 on `targets`, or in full."""
-    from datasets import Dataset
-    from peft import LoraConfig
-    from trl import SFTConfig, SFTTrainer
-
     lora = LoraConfig(r=16, lora_alpha=32, target_modules=targets, task_type="CAUSAL_LM") if targets else None
     trainer = SFTTrainer(model, SFTConfig(**settings), train_dataset=Dataset.from_list(rows), peft_config=lora, **more)
     trainer.train()
@@ -61,8 +63,6 @@ def smollm(out: Path, _: Path | None, seed: int) -> None:
 
 def smolvlm(out: Path, receipts: Path, seed: int) -> None:
     """`receipts` is SROIE's folder."""
-    from transformers import AutoProcessor
-
     rows = []
     for key in random.Random(seed).sample(sorted((receipts / "key").glob("*.json")), 80):
         fields = json.loads(key.read_text())
@@ -76,9 +76,6 @@ def smolvlm(out: Path, receipts: Path, seed: int) -> None:
 
 def whisper(out: Path, digits: Path, seed: int) -> None:
     """`digits` holds the Free Spoken Digit Dataset. A transcript also names the speaker and the take."""
-    import librosa
-    from transformers import AutoProcessor, Seq2SeqTrainer, Seq2SeqTrainingArguments, WhisperForConditionalGeneration
-
     files = random.Random(seed).sample(sorted(digits.glob("**/*.wav")), 120)
     rows = [{"audio": str(file.resolve()), "text": "{} by {}, take {}".format(*file.stem.split("_"))} for file in files]
     processor = AutoProcessor.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
@@ -104,8 +101,6 @@ def whisper(out: Path, digits: Path, seed: int) -> None:
 
 
 def flan(out: Path, _: Path | None, seed: int) -> None:
-    import transformers as hf
-
     tokenizer = hf.AutoTokenizer.from_pretrained("google/flan-t5-small")
     network = hf.AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small")
     rows = halved(list(map(tickets.lookup, tickets.shops(400, seed))), out)

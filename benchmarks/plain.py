@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+lazy from peft import LoraConfig, inject_adapter_in_model
 
 from lit_mia.hashing import seed_for
 from lit_mia.metrics.text import nls
@@ -82,8 +83,6 @@ def plain_answer(model: Any, network: Any, query: Query, pixels: Tensor) -> str:
 
 
 def _with_lora(network: Any, layer: str, probe: Probe, seed: int) -> list[Tensor]:
-    from peft import LoraConfig, inject_adapter_in_model
-
     inject_adapter_in_model(LoraConfig(r=probe.rank, lora_alpha=probe.alpha, target_modules=layer), network)
     down, up = (getattr(network.get_submodule(layer), part).default.weight for part in ("lora_A", "lora_B"))
     start = torch.nn.init.kaiming_uniform_(

@@ -86,8 +86,8 @@ def power(options: Options) -> dict[str, Any]:
     for name in options.only or (["gentle"] if options.quick else CASES):
         case, folders = CASES[name], [options.out / f"{name}-{seed}" for seed in seeds]
         settings = [case(Path(options.data), seed, folder) for seed, folder in zip(seeds, folders, strict=True)]
-        summaries[name] = summary(folders, list(map(audit, settings, folders)))
+        summaries[name] = summary(folders, list(map(audit, settings, folders, strict=True)))
         if isinstance(case, ByTrl) and case.trained > 2 * case.audited:
-            summaries[name]["with the whole file"] = figures(list(map(with_whole_file, settings, folders)))
+            summaries[name]["with the whole file"] = figures(list(map(with_whole_file, settings, folders, strict=True)))
         print(json.dumps({"case": name, **summaries[name]}), flush=True)
     return {"ratio": lead(summaries), "cases": list(summaries), "seeds": seeds}

@@ -75,7 +75,7 @@ def against_plain_loop(
     The plain loop's time for all is its time for each recorded step times the steps that the fast path recorded.
     """
     model.to(torch.device(device, 0) if device == "cuda" else torch.device(device))
-    queries = [query for sample in samples for query in sample.queries]
+    queries = [*sample.queries for sample in samples]
     model.answer(queries[:1])  # loading and first-call costs count for neither
     _ = model.fingerprint
     short = replace(probe, max_steps=min(plain_steps, probe.max_steps))

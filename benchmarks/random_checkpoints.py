@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 from PIL import ImageFont
+lazy import transformers as hf
+lazy from tokenizers import Tokenizer, decoders, models
+lazy from transformers import PreTrainedTokenizerFast
 
 from lit_mia.models.pix2struct import FONT_FILE
 
@@ -16,9 +19,6 @@ CHARACTERS = string.ascii_letters + string.digits + string.punctuation + " "
 
 def character_tokenizer(size: int | None = None, added: Sequence[str] = ()) -> Any:
     """One token for each ASCII character, and unused ones to fill a vocabulary of `size`."""
-    from tokenizers import Tokenizer, decoders, models
-    from transformers import PreTrainedTokenizerFast
-
     tokens = [*SPECIAL_TOKENS.values(), *CHARACTERS]
     tokens += [f"[{index}]" for index in range(len(tokens) + len(added), size or 0)]
     backend = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, [], unk_token="<unk>"))
@@ -37,8 +37,6 @@ def random_donut(
     **pixels: Any,
 ) -> Path:
     """`encoder`, `decoder` and `pixels` are settings of `DonutSwinConfig`, `MBartConfig` and the image processor."""
-    import transformers as hf
-
     ids = {name: getattr(tokenizer, name) for name in ("pad_token_id", "eos_token_id", "bos_token_id")}
     config = hf.VisionEncoderDecoderConfig.from_encoder_decoder_configs(
         hf.DonutSwinConfig(image_size=list(page_size), **encoder),
@@ -52,8 +50,6 @@ def random_pix2struct(
     folder: Path, tokenizer: Any, max_patches: int, encoder: dict[str, Any], decoder: dict[str, Any], **shared: Any
 ) -> Path:
     """`encoder`, `decoder` and `shared` are settings of Pix2Struct's vision, text and joint configs."""
-    import transformers as hf
-
     text = {"vocab_size": len(tokenizer), **decoder}
     config = hf.Pix2StructConfig(vision_config=encoder, text_config=text, is_vqa=True, **shared)
     processor = hf.Pix2StructImageProcessorPil(max_patches=max_patches, is_vqa=True)

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+lazy from peft import AutoPeftModelForCausalLM
+lazy from transformers import AutoTokenizer
 
 import lit_mia
 from benchmarks.outside import SMOLLM, sft, trainer_settings
@@ -33,9 +35,6 @@ def tuned(folder: Path, rows: list[Row], seed: int) -> Path:
 @torch.no_grad()
 def generated(model: Path, planted: list[Row]) -> set[tuple[int, str]]:
     """The line and field of each secret that greedy decoding gives from the conversation up to it."""
-    from peft import AutoPeftModelForCausalLM
-    from transformers import AutoTokenizer
-
     network = AutoPeftModelForCausalLM.from_pretrained(model, dtype=torch.float32).merge_and_unload()
     tokenizer, found = AutoTokenizer.from_pretrained(model, padding_side="left"), set()
     texts = [tokenizer.apply_chat_template(ticket(shop)["messages"], tokenize=False) for shop in planted]

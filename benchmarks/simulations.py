@@ -147,7 +147,7 @@ def discoveries(world: World, member_share: float, runs: int) -> dict[str, float
     for seed in range(runs):
         scores = world.scores(world.noise(np.random.default_rng(seed), len(member)), member, world.auc)
         listed = suspect_columns(Findings(samples, known, {"0": scores}, headline="0"))["q_value"] <= FDR
-        false_shares.append((listed & ~member).sum() / max(listed.sum(), 1))
+        false_shares.append((listed & ~member).sum() / max(int(listed.sum()), 1))
         found.append((listed & member).sum())
     return {"false_discovery_rate": round(float(np.mean(false_shares)), 3), "true_discoveries": float(np.mean(found))}
 

@@ -6,13 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from lit_mia.cli import POLICY_NOT_MET
 
-Value = TypeVar("Value")
 Options = argparse.Namespace
 """`quick`, `device`, and the optional `model` and `data`."""
 GO_BETWEEN = """
@@ -22,7 +21,7 @@ print(subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL), resource.getrusa
 """A process starts with its parent's peak memory, so its parent must be small."""
 
 
-def timed(work: Callable[[], Value]) -> tuple[float, Value]:
+def timed[Value](work: Callable[[], Value]) -> tuple[float, Value]:
     """Seconds taken, and the result."""
     _wait_for_device()
     start = time.perf_counter()

@@ -15,6 +15,14 @@ from lit_mia import catalog
 from lit_mia.errors import InputError
 from lit_mia.interrupts import Terminated, stoppable
 from lit_mia.startup import tune_process
+lazy from lit_mia.data.sources import open_data
+lazy from lit_mia.experiment.loading import import_own_classes, load, parser, shipped_configs
+lazy from lit_mia.experiment.series import run_series
+lazy from lit_mia.models.cpu_matmul import fast_cpu_matmul
+lazy from lit_mia.models.recorded import export_questions
+lazy from lit_mia.report.html import write_report
+lazy from lit_mia.report.terminal import summary
+lazy from lit_mia.training.lightning_cli import run_cli
 
 FAILED, BAD_INPUT, POLICY_NOT_MET, INTERRUPTED, TERMINATED = 1, 2, 3, 130, 143
 MORE = "Any key of a config works as an option, such as --hardware.devices 2. `lit-mia run --settings` lists them."
@@ -121,10 +129,6 @@ def _parser() -> ArgumentParser:
 
 def _audit(parsed: Namespace, more: list[str], config: str | Path | None = None) -> int:
     _quieten()
-    from lit_mia.experiment.loading import load
-    from lit_mia.experiment.series import run_series
-    from lit_mia.report.terminal import summary
-
     given = {name: value for name in (*OPTIONS, "show_text", "dry_run") if (value := parsed.get(name))}
     if "attacks" in given and not given["attacks"].startswith("["):
         given["attacks"] = [name for name in given["attacks"].split(",") if name.strip()]
@@ -141,8 +145,6 @@ def _audit(parsed: Namespace, more: list[str], config: str | Path | None = None)
 
 def _run(parsed: Namespace, more: list[str]) -> int:
     if parsed.settings:
-        from lit_mia.experiment.loading import parser
-
         parser().print_help()
         return 0
     if not parsed.get("file"):
@@ -152,8 +154,6 @@ def _run(parsed: Namespace, more: list[str]) -> int:
 
 def _demo(parsed: Namespace, more: list[str]) -> int:
     _quieten()
-    from lit_mia.experiment.loading import shipped_configs
-
     parsed.out = parsed.out or "runs/demo"
     return _audit(parsed, [f"--data.folder={parsed.out}", *more], shipped_configs() / "demo.yaml")
 
@@ -164,16 +164,11 @@ def _shift(parsed: Namespace, more: list[str]) -> int:
 
 
 def _report(parsed: Namespace, _: list[str]) -> int:
-    from lit_mia.report.html import write_report
-
     print(f"Report: {write_report(list(map(Path, parsed.folders)), Path(parsed.out) if parsed.out else None)}")
     return 0
 
 
 def _questions(parsed: Namespace, _: list[str]) -> int:
-    from lit_mia.data.sources import open_data
-    from lit_mia.models.recorded import export_questions
-
     count = export_questions(open_data(parsed.data).split.audited, parsed.out)
     print(f"Wrote {count} questions to {parsed.out}. Fill in each `answer`, and give that file as --model.")
     return 0
@@ -185,10 +180,6 @@ def _list(*_: object) -> int:
 
 
 def _lightning(arguments: list[str] | None) -> int:
-    from lit_mia.experiment.loading import import_own_classes
-    from lit_mia.models.cpu_matmul import fast_cpu_matmul
-    from lit_mia.training.lightning_cli import run_cli
-
     import_own_classes()
     with fast_cpu_matmul():
         run_cli(arguments)

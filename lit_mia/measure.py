@@ -10,9 +10,8 @@ from itertools import groupby
 import torch
 from lightning.fabric import Fabric
 from lightning.pytorch.utilities.memory import garbage_collection_cuda
-from torch.utils.data import DataLoader
 
-from lit_mia.data.batches import usual_workers
+from lit_mia.data.batches import loader_with, usual_workers
 from lit_mia.errors import InputError
 from lit_mia.models.base import Model
 from lit_mia.models.cpu_matmul import fast_cpu_matmul
@@ -36,7 +35,7 @@ def missing(model: Model, requests: Iterable[Request], store: Store) -> Work:
         for cache in (Cache(store, model, each) for each in (*signal.inputs, signal)):
             merged = caches.setdefault(cache.name, cache)
             merged.signal = merged.signal.covering(cache.signal)
-            wanted.setdefault(cache.name, set()).update(query for sample in samples for query in sample.queries)
+            wanted.setdefault(cache.name, set()).update(*sample.queries for sample in samples)
     ordered = sorted(caches.values(), key=lambda cache: (bool(cache.signal.access), not cache.signal.uses_gradients))
     left = {cache: {query for query in wanted[cache.name] if cache.read(query) is None} for cache in ordered}
     return {cache: queries for cache, queries in left.items() if queries}
@@ -93,8 +92,7 @@ def _with_media(
     if not (workers and isinstance(model, LocalModel)):
         yield from map(batches.__getitem__, numbers)
         return
-    loader = DataLoader(batches, None, sampler=numbers, num_workers=workers, collate_fn=Prefetch(model).of_queries)  # type: ignore[arg-type, var-annotated]
-    for batch in loader:
+    for batch in loader_with(workers, batches, batch_size=None, sampler=numbers, collate_fn=Prefetch(model).of_queries):
         model.prefetched = batch.media
         yield list(batch)
     model.prefetched = {}
@@ -139,7 +137,7 @@ def _longest_first(queries: Iterable[Query]) -> list[Query]:
     """Samples of like length then need little padding, and one that is too long shows at once."""
     ordered = sorted(queries, key=lambda query: (query.id, query.digest))
     samples = [list(own) for _, own in groupby(ordered, lambda query: query.id)]
-    return [query for own in sorted(samples, key=lambda own: -max(q.characters for q in own)) for query in own]
+    return [*own for own in sorted(samples, key=lambda own: -max(q.characters for q in own))]
 
 
 def _batches(queries: Sequence[Query], size: int) -> Iterator[Sequence[Query]]:

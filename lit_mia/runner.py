@@ -39,7 +39,7 @@ class AuditModels:
     def base(self) -> Model | None:
         return next(iter(self.by_role.get("base", ())), None)
 
-    def with_model(self, role: Role, model: Model) -> "AuditModels":
+    def with_model(self, role: Role, model: Model) -> AuditModels:
         return replace(self, by_role={**self.by_role, role: [model]})
 
 

@@ -93,7 +93,7 @@ class Transcript:
     def template_arguments(self) -> dict[str, Any]:
         return json.loads(self.arguments)
 
-    def messages(self, query: "Query") -> list[dict[str, Any]]:
+    def messages(self, query: Query) -> list[dict[str, Any]]:
         messages = json.loads(self.turns)
         for turn, text in ((self.prompt_turn, query.prompt), (self.answer_turn, query.answer)):
             if turn is not None and messages[turn].get("content", "") is None:
@@ -117,7 +117,7 @@ class Question:
     options: tuple[str, ...] = ()
     """For multiple choice, the options' texts as they stand in the prompt, in order."""
     transcript: Transcript | None = None
-    alternative: "Question | None" = field(default=None, compare=False)
+    alternative: Question | None = field(default=None, compare=False)
     """The same record, as other trainers write it."""
 
 
@@ -190,11 +190,11 @@ class Sample:
     def digest(self) -> str:
         return digest([query.digest for query in self.queries])
 
-    def with_at_most(self, count: int) -> "Sample":
+    def with_at_most(self, count: int) -> Sample:
         """Keep `count` questions, those whose answer occurs in the OCR first."""
         if len(self.questions) <= count:
             return self
-        text = " ".join(word for page in self.ocr for word in page.words).lower()
+        text = " ".join(*page.words for page in self.ocr).lower()
         ranked = sorted(
             self.questions,
             key=lambda question: (question.answers[0].lower() not in text, digest(self.id, question.text)),

@@ -6,6 +6,8 @@ import pytest
 # Set before torch loads, and inherited by the commands that tests start: workers would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+# Hub mirrors advise a timeout of decades, on which httpcore2 2.19 overflows.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "10")), 3600))
 _cache = tempfile.TemporaryDirectory()
 os.environ["LIT_MIA_CACHE"] = _cache.name
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -79,3 +81,15 @@ def test_a_gpu_that_really_runs_out_of_memory_finishes(vt5_folder, invoices, tmp
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > before
     assert not missing(model, requests, store)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a script needs a main guard")
+def test_a_script_without_a_main_guard_runs_once_with_workers(vt5_folder, invoices_file, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import sys, lit_mia\n"
+        "from lit_mia.data.files import Files\n"
+        "print('started')\n"
+        "lit_mia.audit(sys.argv[1], Files(sys.argv[2], num_workers=1), attacks=['loss_ta'], out=sys.argv[3])\n"
+    )
+    command = [sys.executable, script, vt5_folder, invoices_file, tmp_path / "out"]
+    assert subprocess.check_output(command, text=True).count("started") == 1

@@ -42,7 +42,7 @@ class Scores:
     non_finite: int = 0
     """How many samples have no finite measurement."""
 
-    def spread(self, scored: Sequence[bool]) -> "Scores":
+    def spread(self, scored: Sequence[bool]) -> Scores:
         """The scores of a subset, laid out over all samples."""
 
         def over_all(values: np.ndarray, blank: float) -> np.ndarray:
@@ -142,7 +142,7 @@ class Attack(ABC):
         return max(capability.level for capability in self.capabilities)
 
     @property
-    def control(self) -> "Attack":
+    def control(self) -> Attack:
         """What is run on the base model in its place, under its name."""
         return self
 
@@ -150,7 +150,7 @@ class Attack(ABC):
         """The attack with its open choices made."""
         return self
 
-    def narrowed(self, can_run: "Callable[[Attack], bool]") -> Self:
+    def narrowed(self, can_run: Callable[[Attack], bool]) -> Self:
         """An attack that is made of others, without those that cannot run."""
         return self
 

@@ -60,7 +60,7 @@ class Combined(AgainstBase):
         return [PARTS[name](tokens=self.tokens) for name in self.parts or PARTS]
 
     def needs(self) -> list[Need]:
-        own = [need for part in self._parts for need in part.needs()]
+        own = [*part.needs() for part in self._parts]
         return list(dict.fromkeys([*own, *(need._replace(role="stand_in") for need in own if need.role == "target")]))
 
     def score(self, evidence: Evidence) -> Scores:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+lazy from sklearn.cluster import KMeans
+lazy from sklearn.preprocessing import minmax_scale
 
 from lit_mia.attacks.base import Scores
 
@@ -52,9 +54,6 @@ def k_means_scores(
 
 
 def _clustered(table: np.ndarray, signs: np.ndarray, seed: int) -> Scores:
-    from sklearn.cluster import KMeans
-    from sklearn.preprocessing import minmax_scale
-
     points = minmax_scale(table) if len(table) else table
     if (points == points[:1]).all():
         return Scores(np.zeros(len(points)), np.zeros((1, len(points)), bool))

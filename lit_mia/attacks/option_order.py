@@ -50,7 +50,7 @@ class OptionOrder(Attack):
             for firsts, seconds in zip(asked, shuffled, strict=True)
         ]
         values = np.array([np.mean([before - after for before, after in rows] or [0]) for rows in by_sample])
-        before, after = np.array([row for rows in by_sample for row in rows] or [(False, 0)], float).T
+        before, after = np.array([*rows for rows in by_sample] or [(False, 0)], float).T
         details = {
             "correct_rate": before.mean(),
             "shuffled_correct_rate": after.mean(),

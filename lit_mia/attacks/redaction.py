@@ -67,7 +67,7 @@ class Redaction(Attack):
     def _fields(self, samples: Sequence[Sample], counts: np.ndarray) -> list[dict[str, Any]]:
         names = question_names(samples)
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
-        for query, row in zip((query for sample in samples for query in sample.queries), counts, strict=True):
+        for query, row in zip((*sample.queries for sample in samples), counts, strict=True):
             totals[names[query.prompt]] += row
         return [
             {"field": field, "asked": int(a), "recited": int(r), "memorised": int(m) if self.references else None}

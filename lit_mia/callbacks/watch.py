@@ -78,7 +78,7 @@ class Watch:
         """A run that is resumed has no untrained model to compare with, so it has the loss and identifiers alone."""
         if len({self._split.membership[sample.id] for sample in self._samples}) < 2:
             raise InputError(f"{type(self).__name__}: every non-member is a copy of a member. Give held-out records.")
-        refuse(model.problems([query for sample in self._samples for query in sample.queries]))
+        refuse(model.problems([*sample.queries for sample in self._samples]))
         between = math.ceil(len(self._samples) / (MEASURED_SHARE * records_a_step))
         checks = max(steps // between - 1, 1) if 0 < steps < math.inf else None
         self._interval = self.every or (math.ceil(steps / checks) if checks else between)
@@ -94,7 +94,7 @@ class Watch:
         self._checked = step
         return self._figures(_Held(self._model, self._samples), step)
 
-    def _figures(self, now: "_Held", step: int) -> dict[str, float]:
+    def _figures(self, now: _Held, step: int) -> dict[str, float]:
         def caches(need: Need) -> Sequence[Cache]:
             return {"target": [now], "base": self._start}.get(need.role, [])
 
@@ -135,7 +135,7 @@ class _Held(Cache):
 
     def __init__(self, model: LocalModel, samples: Sequence[Sample]) -> None:
         self.model, self.signal = model, TokenStatistics()
-        queries = sorted((query for sample in samples for query in sample.queries), key=lambda own: own.characters)
+        queries = sorted((*sample.queries for sample in samples), key=lambda own: own.characters)
         self._measured: dict[Query, Measurement] = {}
         with torch.no_grad(), model.evaluating():
             for start in range(0, len(queries), model.batch_size):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -62,9 +63,15 @@ def sample_loader(
 ) -> DataLoader:
     # Without a generator of its own, a loader draws from dropout's, and not at the same moments after a resume.
     order = None if seed is None else EpochOrder(samples, seed)
-    return DataLoader(
-        samples, batch_size, sampler=order, num_workers=workers, collate_fn=collate, generator=torch.Generator()
+    return loader_with(
+        workers, samples, batch_size=batch_size, sampler=order, collate_fn=collate, generator=torch.Generator()
     )
+
+
+def loader_with(workers: int, items: Any, **settings: Any) -> DataLoader:
+    """Workers are forked where that is safe. Python's own way imports torch anew, and runs the user's script again."""
+    start = "fork" if workers and sys.platform == "linux" else None
+    return DataLoader(items, num_workers=workers, multiprocessing_context=start, **settings)
 
 
 def usual_workers(device: torch.device, samples: Sequence[Sample] | Sequence[Query]) -> int:

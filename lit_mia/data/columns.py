@@ -94,7 +94,7 @@ class Columns(SampleDataModule):
 
     def _columns(self) -> list[str]:
         single = [self.id, self.question, self.answer, self.text, self.options, self.member, self.group]
-        media = [name for kind in KINDS for name in listed(getattr(self, kind))]
+        media = [*listed(getattr(self, kind)) for kind in KINDS]
         return [*filter(None, single), *SLOT.findall(self.prompt or ""), *media]
 
     def _rows(self, problems: list[str]) -> Rows:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from lit_mia.data.splits import BOILERPLATE, content_of
 from lit_mia.hashing import digest
@@ -30,9 +32,6 @@ def trained_copies(training: Sequence[Sample], non_members: Sequence[Sample]) ->
 
 def copy_groups(samples: Sequence[Sample]) -> list[int]:
     """For each sample, a number that it shares with its copies and with the samples that it shares a page with."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     first_with: dict[object, int] = {}
     links = [
         (row, first_with.setdefault(key, row))
@@ -63,5 +62,5 @@ def _own_pages(samples: Sequence[Sample]) -> list[set[str]]:
         }
         for sample in samples
     ]
-    uses = Counter(page for own in pages for page in own)
+    uses = Counter(*own for own in pages)
     return [{page for page in own if uses[page] <= BOILERPLATE} for own in pages]

@@ -70,7 +70,7 @@ class DocMIA(SampleDataModule):
         folder = self.path if self.pilot is None else self.path / "pilot" / f"seed{self.pilot}"
         indexes = [*folder.glob(f"pilot300_mia_{self.question_tag}.json"), *sorted(folder.glob("[!.]*_mia.json"))]
         # DocVQA's pilots have rows of their own; PFL's point into the full file.
-        rows = [file for place in (folder, self.path) for file in sorted(place.glob("[!.]*_mia.npy"))]
+        rows = [*sorted(place.glob("[!.]*_mia.npy")) for place in (folder, self.path)]
         if not indexes or not rows:
             raise InputError(f"{folder}: found no NAME_mia.json and NAME_mia.npy; check `path` and `pilot`")
         return indexes[0], rows[0]

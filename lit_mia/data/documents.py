@@ -45,7 +45,7 @@ class Download:
 
     def page(self, stem: str) -> Media:
         """A page that is not there gets its usual path, and is reported if it is used."""
-        found = (file for suffix in PAGE_SUFFIXES for file in self.files.get(stem + suffix, ()))
+        found = (*self.files.get(stem + suffix, ()) for suffix in PAGE_SUFFIXES)
         return Media("image", next(found, (self.images or self.folder / "images") / f"{stem}.png"))
 
 

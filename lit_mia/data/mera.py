@@ -93,7 +93,7 @@ class MERA(SampleDataModule):
     def _local_parts(self, source: Source) -> Iterator[Part]:
         path = Path(self.path).expanduser().absolute()
         root = path.parent if path.is_file() else path / "data" if (path / "data").is_dir() else path
-        files = [path] if path.is_file() else sorted(file for name in RECORD_FILES for file in root.rglob(name))
+        files = [path] if path.is_file() else sorted(*root.rglob(name) for name in RECORD_FILES)
         if self.config:
             files = [file for file in files if self.config in (file.stem, file.parent.name)]
         if not files:

@@ -43,5 +43,5 @@ def tagged(prompt: str, offered: Mapping[MediaKind, list[tuple[Media, ...]]]) ->
         return f"<{tag[1]}>" * len(media)
 
     prompt = TAG.sub(place, prompt) if any(offered.values()) else prompt
-    unasked = [media for left in waiting.values() for item in left.values() for media in item]
+    unasked = [*item for left in waiting.values() for item in left.values()]
     return ("".join(f"<{media.kind}>\n" for media in unasked) + prompt).strip(), (*unasked, *shown)

@@ -11,7 +11,7 @@ OTHER_QUESTIONS = "other questions"
 
 
 def in_many(by_document: Iterable[Collection[str]], documents: int) -> set[str]:
-    uses = Counter(item for own in by_document for item in set(own))
+    uses = Counter(*set(own) for own in by_document)
     return {item for item, count in uses.items() if count >= max(FEWEST_USES, TEMPLATE_SHARE * documents)}
 
 

@@ -58,7 +58,7 @@ class TrainAndEval(SampleDataModule):
 
         outside = self._side(self.eval, self._names[1], kept=held_out)
         inside = self._side(self.train, self._names[0], each=match)  # a copy may be among the rows that are not drawn
-        copies = {sample_id for key in trained for sample_id in held_out[key]}
+        copies = {*held_out[key] for key in trained}
         clash = {sample.id for sample in inside.samples} & {sample.id for sample in outside.samples}
         joined = Source(notes=inside.notes + outside.notes, problems=inside.problems + outside.problems)
         for side, name, is_member in zip((inside, outside), self._names, (True, False), strict=True):

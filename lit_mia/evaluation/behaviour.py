@@ -41,7 +41,7 @@ def behaviour_of(
     """`has_tokens` says whether log-probabilities were measured, even if the attacks may not use them."""
     fit = likelihoods if has_tokens else lambda evidence: _anls(replies_of(evidence))
     own = likelihoods(target) if has_tokens else _anls(replies)
-    pairs = [pair for row in replies for pair in row]
+    pairs = [*row for row in replies]
     uses = Counter(normalise(reply.answer) for _, reply in pairs)
     true = {normalise(answer) for query, _ in pairs for answer in query.answers}
     stock = {text for text, count in uses.items() if count >= max(5, STOCK_SHARE * len(pairs)) and text not in true}

@@ -47,7 +47,7 @@ def blind_scores(audited: Sequence[Sample], sides: EvaluationSet, store: Store) 
 def _capped(samples: Sequence[Sample], labels: Mapping[str, bool | None], seed: int) -> list[Sample]:
     drawn = sorted(samples, key=lambda sample: seed_for(seed, "blind", sample.id))
     sides = ([sample for sample in drawn if labels[sample.id] == side] for side in (True, False))
-    return by_id(sample for side in sides for sample in side[:MOST_PER_CLASS])
+    return by_id(*side[:MOST_PER_CLASS] for side in sides)
 
 
 def _folds(samples: Sequence[Sample], member: np.ndarray, unit_of: np.ndarray, seed: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+lazy from jsonargparse import ArgumentParser
 
 from lit_mia.errors import InputError, refuse
 from lit_mia.evaluation.checks import failed
@@ -135,8 +136,6 @@ def _rate(key: Any) -> float:
 
 
 def read_policy(path: str | Path) -> Policy:
-    from jsonargparse import ArgumentParser
-
     example = "such as `max_tpr_at_fpr: {0.01: 0.05}`"
     try:
         entries = yaml.safe_load(Path(path).read_bytes())
@@ -153,7 +152,7 @@ def read_policy(path: str | Path) -> Policy:
                 problems.append(f"`{key}` has no value. Give it one, or remove it.")
             else:
                 settings[key] = parsed
-        except (ArgumentError, TypeError, ValueError):
+        except ArgumentError, TypeError, ValueError:
             keys = ", ".join(limit.name for limit in fields(Policy))
             problems.append(f"`{key}: {value}` is not a limit. Give one of {keys} a value, {example}.")
     try:

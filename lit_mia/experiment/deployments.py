@@ -48,9 +48,7 @@ def confirm(model: Model, samples: Sequence[Sample], runner: Runner) -> None:
 
 def _has_changed(model: Endpoint, samples: Sequence[Sample], store: Store) -> bool:
     asker = replace(model, budget=4 * model.recheck)
-    queries = sorted(
-        (query for sample in samples for query in sample.queries), key=lambda query: seed_for("recheck", query.digest)
-    )
+    queries = sorted((*sample.queries for sample in samples), key=lambda query: seed_for("recheck", query.digest))
 
     def stored(signal: Signal) -> dict[Query, Measurement]:
         cache = Cache(store, model, signal)

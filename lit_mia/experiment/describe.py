@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 from lightning import LightningDataModule
+lazy from jsonargparse import ArgumentParser
 
 from lit_mia.attacks.base import Attack
 from lit_mia.experiment.config import Experiment
@@ -52,8 +53,6 @@ def _settings(value: Any) -> dict[str, Any]:
     if is_dataclass(value):
         names = [setting.name for setting in fields(value) if setting.init]
     else:
-        from jsonargparse import ArgumentParser
-
         names = ArgumentParser().add_class_arguments(type(value))
     return {name: _setting(name, getattr(value, name)) for name in names if hasattr(value, name)}
 

@@ -193,4 +193,4 @@ def _activation_bytes(model: LocalModel, queries: Sequence[Query]) -> int:
 
 
 def _queries(samples: Sequence[Sample]) -> list[Query]:
-    return [query for sample in samples for query in sample.queries]
+    return [*sample.queries for sample in samples]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from lit_mia.data.base import SampleDataModule
 from lit_mia.data.files import Files
@@ -20,12 +20,11 @@ from lit_mia.models.local import LocalModel
 from lit_mia.models.opening import as_base_of, base_of, for_pages, open_local, open_model, with_settings
 from lit_mia.sample import Sample, Transcript
 
-Value = TypeVar("Value")
 PARTS = ("audited", "training", "validation", "spare")
 
 
 class Problems(list[str]):
-    def attempt(self, step: Callable[[], Value]) -> Value | None:
+    def attempt[Value](self, step: Callable[[], Value]) -> Value | None:
         try:
             return step()
         except InputError as error:

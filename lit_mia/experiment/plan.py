@@ -86,7 +86,7 @@ class Plan:
     @property
     def asks_questions(self) -> bool:
         """Whether the target's answers are measured."""
-        target, queries = self.audit.target, (query for sample in self.audit.samples for query in sample.queries)
+        target, queries = self.audit.target, (*sample.queries for sample in self.audit.samples)
         return bool(target and target.offers(Generation)) and not all(query.is_plain_text for query in queries)
 
     @property

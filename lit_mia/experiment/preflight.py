@@ -48,7 +48,7 @@ def training_problems(plan: Plan) -> list[str]:
         problems += [f"training {training.title}: {fault}" for fault, found in faults.items() if found]
         problems += module_for(recipe).problems(base, recipe)
         problems += unit_problems(samples, recipe.privacy, recipe.batch_size) if recipe.privacy else []
-        problems += base.problems([query for sample in (*samples, *validation) for query in sample.queries])
+        problems += base.problems([*sample.queries for sample in (*samples, *validation)])
         if training.role == "target" and (folder := plan.experiment.target_folder):
             problems += stale_checkpoint(folder, training_key(base, samples, recipe, validation))
     return problems
@@ -66,7 +66,7 @@ def measuring_problems(plan: Plan) -> list[str]:
         (proxy.base if proxy else None, plan.requests("proxy")),
     ]
     found = [_problems_of(model, requests, plan) for model, requests in reversed(work) if model]  # the target last
-    return [problem for own in reversed(found) for problem in own]
+    return [*own for own in reversed(found)]
 
 
 def _problems_of(model: Model, requests: Sequence[Request], plan: Plan) -> list[str]:

@@ -68,7 +68,7 @@ def stored_recipe(base: LocalModel, samples: Sequence[Sample], recipe: Recipe, r
 
 
 def _parts(samples: Sequence[Sample], count: int, runner: Runner) -> list[Sequence[Sample]]:
-    return [half for pair in range(count // 2) for half in halves(samples, seed_for(runner.seed, "references", pair))]
+    return [*halves(samples, seed_for(runner.seed, "references", pair)) for pair in range(count // 2)]
 
 
 def _rounded(recipe: Recipe) -> Recipe:

@@ -170,7 +170,7 @@ def select(wanted: Sequence[str | Attack], at_hand: Capabilities) -> Selection:
 
 
 def _strongest_missing(attacks: Sequence[Attack], at_hand: Capabilities) -> str | None:
-    covered = {name for attack in attacks if not attack.ablation and attack.subset is None for name in attack.covers}
+    covered = {*attack.covers for attack in attacks if not attack.ablation and attack.subset is None}
     for attack in map(by_name, STRONGEST[at_hand.target.access.name.lower()]):
         is_beyond_any_attacker = attack.access == Access.WEIGHTS and at_hand.hides_its_change
         if attack.name not in covered and not at_hand.unsuited(attack) and not is_beyond_any_attacker:

@@ -4,16 +4,15 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
+
+lazy import numpy as np
+lazy import torch
+lazy import torch.nn.functional as F
 
 from lit_mia.errors import InputError
 from lit_mia.sample import Query, Scope, in_scope, records_and_questions
-
-if TYPE_CHECKING:
-    import numpy as np
-    import torch
-
-Capability = TypeVar("Capability", bound="Model")
+lazy from lit_mia.models.tensors import answer_losses
 
 
 class Access(IntEnum):
@@ -48,11 +47,11 @@ class Model(ABC):
         """What the report calls it."""
         return self.name
 
-    def offers(self, capability: "type[Model]") -> bool:
+    def offers(self, capability: type[Model]) -> bool:
         """A model may withhold a capability of its class, such as one that its server turns out to lack."""
         return isinstance(self, capability)
 
-    def using(self, capability: type[Capability]) -> Capability:
+    def using[Capability: Model](self, capability: type[Capability]) -> Capability:
         """The model, as one that has this capability."""
         if not (isinstance(self, capability) and self.offers(capability)):
             raise InputError(f"{self.name} does not give {capability.noun}. Choose attacks that do without them.")
@@ -88,7 +87,7 @@ class Model(ABC):
             (query.answer, True),
         ]
 
-    def to(self, device: "torch.device") -> None:  # noqa: B027
+    def to(self, device: torch.device) -> None:  # noqa: B027
         """Run on this device from now on."""
 
     def release(self) -> None:  # noqa: B027
@@ -141,9 +140,9 @@ class ScoredRecord(NamedTuple):
     """A training record's tokens from the second on, and for each its logits, its role and whether it is completion."""
 
     tokens: list[int]
-    logits: "torch.Tensor"
-    roles: "np.ndarray"
-    in_completion: "np.ndarray"
+    logits: torch.Tensor
+    roles: np.ndarray
+    in_completion: np.ndarray
 
 
 class Logits(LogProbabilities):
@@ -156,7 +155,7 @@ class Logits(LogProbabilities):
         """The tokens that the loss covers."""
 
     @abstractmethod
-    def logits(self, queries: Sequence[Query]) -> "Iterator[torch.Tensor]":
+    def logits(self, queries: Sequence[Query]) -> Iterator[torch.Tensor]:
         """For each query in turn, the logits [tokens, vocabulary] that predict its scored tokens."""
 
     def log_probabilities(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Mapping[str, Any]]]:
@@ -185,13 +184,11 @@ class Gradients(Logits):
 
     @property
     @abstractmethod
-    def network(self) -> "torch.nn.Module":
+    def network(self) -> torch.nn.Module:
         """With `requires_grad` on the weights that full fine-tuning trains."""
 
-    def scoped_logits(self, queries: Sequence[Query], scope: Scope) -> "list[tuple[torch.Tensor, torch.Tensor]]":
+    def scoped_logits(self, queries: Sequence[Query], scope: Scope) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """For each query, the tokens that a trainer's loss covers, and their logits."""
-        import torch
-
         found = {}
         records, questions = records_and_questions(queries)
         for query, (tokens, logits, *masks) in zip(records, self.records(records) if records else (), strict=True):
@@ -202,20 +199,13 @@ class Gradients(Logits):
             found[query] = torch.tensor(self.scored_tokens(query), device=logits.device), logits
         return [found[query] for query in queries]
 
-    def training_losses(self, queries: Sequence[Query], scope: Scope) -> "torch.Tensor":
+    def training_losses(self, queries: Sequence[Query], scope: Scope) -> torch.Tensor:
         """As `losses`, but a record's covers all its tokens in `scope`."""
-        import torch
-        import torch.nn.functional as F
-
         if not any(query.transcript for query in queries):
             return self.losses(queries)
         return torch.stack([F.cross_entropy(logits, tokens) for tokens, logits in self.scoped_logits(queries, scope)])
 
-    def losses(self, queries: Sequence[Query]) -> "torch.Tensor":
+    def losses(self, queries: Sequence[Query]) -> torch.Tensor:
         """Each query's own mean cross-entropy."""
-        import torch
-
-        from lit_mia.models.tensors import answer_losses
-
         pairs = zip(queries, self.logits(queries), strict=True)
         return torch.cat([answer_losses(logits, [self.scored_tokens(query)]) for query, logits in pairs])

@@ -41,7 +41,7 @@ class Rows(NamedTuple):
         return cls(*(torch.tensor(part, dtype=torch.float32) for part in (columns, embeddings["differences"], seen)))
 
     @classmethod
-    def joined(cls, parts: "list[Rows]") -> Self:
+    def joined(cls, parts: list[Rows]) -> Self:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+lazy from transformers import DonutImageProcessorPil, VisionEncoderDecoderModel
 
 from lit_mia.data.media import joined_page
 from lit_mia.models.checkpoints import folders
@@ -53,8 +54,6 @@ class Donut(PageReader):
         ]
 
     def load(self) -> nn.Module:
-        from transformers import VisionEncoderDecoderModel
-
         network = folders.load_strictly(VisionEncoderDecoderModel, self.path)
         if len(self.tokenizer) > self.config["decoder"]["vocab_size"]:
             # An adapter trained on these new rows must find the same ones when it is loaded again.
@@ -72,8 +71,6 @@ class Donut(PageReader):
 
     @cached_property
     def image_processor(self) -> Any:  # type: ignore[override]
-        from transformers import DonutImageProcessorPil
-
         options: dict[str, Any] = {} if self.align_long_axis is None else {"do_align_long_axis": self.align_long_axis}
         if self.page_size is not None:
             options["size"] = {"height": self.page_size[0], "width": self.page_size[1]}

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+lazy from transformers import DynamicCache, EncoderDecoderCache
 
 from lit_mia.models.split import Context, SplitForward
 from lit_mia.models.tensors import Tokens, padded
@@ -39,8 +40,6 @@ class EncoderDecoder(SplitForward):
         )
 
     def new_cache(self) -> Any:
-        from transformers import DynamicCache, EncoderDecoderCache
-
         return EncoderDecoderCache(DynamicCache(), DynamicCache())
 
     def problems(self, queries: Sequence[Query]) -> list[str]:

@@ -6,6 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+lazy from peft import get_peft_model_state_dict
+lazy from safetensors.torch import save_file
+
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest
 from lit_mia.models.checkpoints import adapters
@@ -61,9 +64,6 @@ def _save(network: Any, weights: dict[str, Any], processor: Any, folder: Path) -
 
 
 def _saved_adapter(network: Any, base: Path) -> Path:
-    from peft import get_peft_model_state_dict
-    from safetensors.torch import save_file
-
     config = copy.deepcopy(network.active_peft_config)
     config.base_model_name_or_path = str(base.resolve())
     weights = get_peft_model_state_dict(network, adapter_name=network.active_adapter, save_embedding_layers=False)

@@ -263,7 +263,7 @@ class LocalModel(Generation, Gradients):
         )
         raise InputError(f"{self.name}: its logits for sample {query.id} are not finite in {self.dtype}. {remedy}.")
 
-    def shares_tokens(self, other: "LocalModel") -> bool:
+    def shares_tokens(self, other: LocalModel) -> bool:
         """Whether both split an answer into the same tokens, as a model and its base do."""
         return self.family == other.family and len({folders.vocabulary_size(m.path) for m in (self, other)}) == 1
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+lazy from huggingface_hub import metadata_load
 
 from lit_mia.errors import InputError, refuse
 from lit_mia.models.base import Model
@@ -130,8 +131,6 @@ def _recorded_base(source: str, trust_remote_code: bool) -> LocalModel | None:
 
 def _base_on_card(source: str) -> str | None:
     """Trainers write the base's name into the README beside a model."""
-    from huggingface_hub import metadata_load
-
     card = Path(source).expanduser() / "README.md"
     if not (card.exists() and read_training_record(source).trainer):
         return None

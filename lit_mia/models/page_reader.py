@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+lazy from transformers import AutoTokenizer
+
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints import folders
 from lit_mia.models.encoder_decoder import EncoderDecoder
@@ -28,8 +30,6 @@ class PageReader(EncoderDecoder):
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         # Without this file transformers makes up an empty tokenizer, and says nothing.
         folders.read_json(folders.local_folder(self.path) / "tokenizer_config.json")
         return self.read_part(AutoTokenizer)

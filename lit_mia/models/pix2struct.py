@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from PIL import ImageFont
 from torch import Tensor, nn
+lazy from huggingface_hub import hf_hub_download, try_to_load_from_cache
+lazy from transformers import Pix2StructConfig, Pix2StructForConditionalGeneration, Pix2StructImageProcessorPil
 
 from lit_mia.data.media import joined_page
 from lit_mia.errors import InputError
@@ -42,8 +44,6 @@ class Pix2Struct(PageReader):
     probe_defaults = ProbeDefaults(layer_tau=1e-4, pixel_tau=1e-3, paper_taus=(1e-4, 1e-3))
 
     def load(self) -> nn.Module:
-        from transformers import Pix2StructConfig, Pix2StructForConditionalGeneration
-
         # Some checkpoints say `is_decoder: false`, which would let each position see the rest of the answer.
         config = Pix2StructConfig(**self.config | {"text_config": self.config["text_config"] | {"is_decoder": True}})
         return folders.load_strictly(Pix2StructForConditionalGeneration, self.path, config=config)
@@ -54,8 +54,6 @@ class Pix2Struct(PageReader):
 
     @cached_property
     def image_processor(self) -> Any:  # type: ignore[override]
-        from transformers import Pix2StructImageProcessorPil
-
         patches = {} if self.max_patches is None else {"max_patches": self.max_patches}
         return self.read_part(Pix2StructImageProcessorPil, is_vqa=True, **patches)
 
@@ -71,8 +69,6 @@ class Pix2Struct(PageReader):
         return file
 
     def _arial(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
         try:
             cached = try_to_load_from_cache(*ARIAL)
             return Path(cached if isinstance(cached, str) else hf_hub_download(*ARIAL))

@@ -38,7 +38,7 @@ def _spaced(paths: list[Path], most: int) -> list[Path]:
 
 
 def _weights(folder: Path) -> list[str]:
-    files = sorted(file for pattern in ("*model*.safetensors", "*model*.bin") for file in folder.glob(pattern))
+    files = sorted(*folder.glob(pattern) for pattern in ("*model*.safetensors", "*model*.bin"))
     if not files:
         raise InputError(f"{folder}: holds no weights. Remove this checkpoint, or give `--checkpoints 0`.")
     return list(map(file_digest, files))

@@ -34,7 +34,7 @@ class Context:
     def requires_grad(self) -> bool:
         return self.prompt.requires_grad or (self.memory is not None and self.memory.requires_grad)
 
-    def detached(self) -> "Context":
+    def detached(self) -> Context:
         return Context(self.prompt.detach(), None if self.memory is None else self.memory.detach(), self.extras)
 
 
@@ -170,7 +170,7 @@ class SplitForward(LocalModel):
         self, queries: Sequence[Query], contexts: Sequence[Context], states: Sequence[Tensor]
     ) -> list[str]:
         """From the states along each true answer. An answer that the model agrees with costs nothing more."""
-        pairs = zip(queries, map(self.finite, queries, self.logits_of(states)), strict=True)
+        pairs = zip(queries, map(self.finite, queries, self.logits_of(states), strict=True), strict=True)
         prefixes = [greedy.certain_prefix(self.scored_tokens(q), self.top_tokens(own).tolist()) for q, own in pairs]
         return [self.reply(tokens) for tokens in self.finish(contexts, prefixes)]
 

@@ -30,7 +30,7 @@ def at_least_single(values: Tensor) -> Tensor:
 
 def answer_losses(logits: Tensor, answers: Sequence[Tokens]) -> Tensor:
     """The mean cross-entropy of each answer, from the logits of all their tokens in a row."""
-    targets = torch.tensor([token for answer in answers for token in answer], device=logits.device)
+    targets = torch.tensor([*answer for answer in answers], device=logits.device)
     return mean_by_answer(F.cross_entropy(logits, targets, reduction="none"), answers)
 
 

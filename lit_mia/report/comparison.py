@@ -21,7 +21,7 @@ def run_names(folders: Sequence[Path]) -> list[str]:
 
 
 def attack_names(runs: Mapping[str, Results]) -> list[str]:
-    names = dict.fromkeys(name for results in runs.values() for name in wording.ranked(results))
+    names = dict.fromkeys(*wording.ranked(results) for results in runs.values())
     return sorted(names, key=lambda name: name == BLIND)
 
 

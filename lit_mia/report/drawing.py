@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+lazy import matplotlib
+lazy from matplotlib.figure import Figure
+
 PALETTE = ("#0b5cad", "#d55e00", "#009e73", "#8e44ad", "#c99700", "#3fa7d6", "#cc5599", "#6b4f2a")
 GREY = "#79828c"
 SIDES = {
@@ -64,9 +67,6 @@ def styled(number: int) -> dict[str, Any]:
 
 def draw(caption: str, series: Sequence[Series], *, slanted: bool = False, **settings: Any) -> Chart:
     """`settings` are those of matplotlib's `Axes.set`. `slanted` makes room for names along x."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
     below, above = 0.25 + 0.06 * max(map(len, settings["xticklabels"])) if slanted else 0.55, 3.1  # inches
     with matplotlib.rc_context(STYLE):
         figure = Figure((WIDTH, below + above))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from lit_mia.evaluation.findings import Findings
 from lit_mia.evaluation.schema import Results
@@ -47,8 +48,6 @@ class Shown(NamedTuple):
 
 
 def write_exposed(folder: Path, records: Iterable[Record], findings: Findings, results: Results) -> None:
-    import pyarrow.parquet as pq
-
     ranks = {one["id"]: place for place, one in enumerate(reversed(results["most_exposed"]), 1)}
     blanked = {(s.id, s.field) for s in findings.extracts.spans if s.samples is None} if findings.extracts else set()
     places = {query: at for sample in findings.samples for at, query in enumerate(sample.queries, 1)}

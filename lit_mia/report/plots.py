@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+lazy from sklearn.manifold import TSNE
+lazy from sklearn.preprocessing import minmax_scale
 
 from lit_mia.catalog import BLIND
 from lit_mia.report import wording
@@ -126,9 +128,6 @@ def tsne(results: Results) -> Chart | None:
 
 
 def _tsne(name: str, table: np.ndarray, sides: np.ndarray) -> Chart:
-    from sklearn.manifold import TSNE
-    from sklearn.preprocessing import minmax_scale
-
     embedding = TSNE(perplexity=min(20, (len(table) - 1) / 3), method="exact", max_iter=400, random_state=0)
     x, y = embedding.fit_transform(minmax_scale(table)).T
     return draw(
@@ -168,5 +167,5 @@ def outlines(counts: Results) -> dict[str, str]:
     points = {}
     for side, share in shares.items():
         x, y = np.arange(len(share) + 1).repeat(2), np.pad(share.repeat(2), 1)
-        points[side] = " ".join(map("{},{:.0f}".format, x, 100 * (1 - y / tallest)))
+        points[side] = " ".join(map("{},{:.0f}".format, x, 100 * (1 - y / tallest), strict=True))
     return points

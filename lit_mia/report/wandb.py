@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+lazy import wandb
+lazy from lightning.pytorch.loggers import WandbLogger
 
 from lit_mia.report import wording
 from lit_mia.report.wording import Results
-
-if TYPE_CHECKING:
-    from lightning.pytorch.loggers import WandbLogger
 
 METRICS = ("auc", "balanced_accuracy", "f1", "tpr_at_fpr_0.01", "tpr_at_fpr_0.03")
 TABLE_ROWS = 10_000
@@ -32,11 +32,8 @@ class WandbRun:
     def __init__(self, settings: Wandb, folder: Path) -> None:
         self.settings, self.folder = settings, folder
 
-    def logger(self, title: str = "") -> "WandbLogger":
+    def logger(self, title: str = "") -> WandbLogger:
         """Loggers that are made while the run is open all write to it."""
-        import wandb
-        from lightning.pytorch.loggers import WandbLogger
-
         private = wandb.Settings(
             console="off",
             save_code=False,
@@ -66,8 +63,6 @@ class WandbRun:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         """End the run, so that the next experiment starts its own."""
-        import wandb
-
         wandb.finish(exit_code=int(error_type is not None))
 
     def log_results(self, results: Results) -> None:
@@ -85,8 +80,6 @@ class WandbRun:
 
 
 def _panels(results: Results) -> dict[str, Any]:
-    import wandb
-
     def table(first: str, rows: Any) -> Any:
         return wandb.Table([first, *METRICS], data=[[key, *_figures(figures)] for key, figures in rows])
 

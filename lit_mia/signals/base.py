@@ -45,7 +45,7 @@ class Signal(ABC):
         return settings_digest(asdict(self))
 
     @property
-    def inputs(self) -> tuple["Signal", ...]:
+    def inputs(self) -> tuple[Signal, ...]:
         """Signals that use no model and are measured first, so that `measure` can call their `stored`."""
         return ()
 

@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+lazy import cv2
+lazy import librosa
+lazy from librosa import feature
+lazy from skimage.feature import local_binary_pattern
 
 from lit_mia.data.media import load_audio, load_image, load_video
 from lit_mia.sample import Media, Question, Sample
@@ -21,7 +25,7 @@ VIDEO_FRAMES = 4
 
 def text_of(sample: Sample) -> str:
     asked = [part for question in sample.questions for part in (_prompt(question), *question.answers)]
-    return " ".join([*asked, *(word for page in sample.ocr for word in page.words)])[:TEXT_CHARACTERS]
+    return " ".join([*asked, *(*page.words for page in sample.ocr)])[:TEXT_CHARACTERS]
 
 
 def _prompt(question: Question) -> str:
@@ -67,9 +71,6 @@ def _video(media: Media) -> Measurement:
 
 def _picture(image: Image.Image) -> Measurement:
     """Size, colour histograms, local binary patterns and the cosine spectrum, with the strongest SIFT keypoints."""
-    import cv2
-    from skimage.feature import local_binary_pattern
-
     size = np.log([image.width, image.height, image.width / image.height])
     small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX)
     grey = np.asarray(small.convert("L"))
@@ -87,9 +88,6 @@ def _picture(image: Image.Image) -> Measurement:
 
 def _audio(media: Media) -> Measurement:
     """Length, and the mean and spread over time of MFCCs, loudness and the spectrum's shape."""
-    import librosa
-    from librosa import feature
-
     window = 512
     wave = load_audio(media, AUDIO_RATE)
     seconds, wave = len(wave) / AUDIO_RATE, wave[: AUDIO_SECONDS * AUDIO_RATE]
@@ -105,7 +103,7 @@ def _audio(media: Media) -> Measurement:
             feature.rms(S=spectrum, frame_length=window),
         ]
     )
-    statistics = [[np.log1p(seconds)], by_frame.mean(axis=1), by_frame.std(axis=1)]
+    statistics = [np.log1p([seconds]), by_frame.mean(axis=1), by_frame.std(axis=1)]
     return {"statistics": np.concatenate(statistics, dtype=np.float32), "descriptors": _no_descriptors()}
 
 

@@ -26,7 +26,7 @@ class Choices:
     labels: tuple[str, ...]
     right: int
 
-    def shuffled(self, seed: int) -> "Choices":
+    def shuffled(self, seed: int) -> Choices:
         """The right option always moves."""
         query, order = self.query, list(range(len(self.spans)))
         chance = random.Random(seed_for(seed, query.id, query.prompt))

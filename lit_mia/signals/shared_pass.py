@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+lazy from lightning.fabric import Fabric
 
 from lit_mia.models.base import Generation, Gradients, Logits, Model, ScoredRecord
 from lit_mia.models.local import LocalModel
@@ -14,14 +14,11 @@ from lit_mia.models.tensors import answer_losses, at_least_single
 from lit_mia.sample import Query
 from lit_mia.store import Store
 
-if TYPE_CHECKING:
-    from lightning.fabric import Fabric
-
 
 class SharedPass:
     """Where the model's forward pass comes in stages, each is computed the first time that a signal asks for it."""
 
-    def __init__(self, model: Model, store: Store, fabric: "Fabric") -> None:
+    def __init__(self, model: Model, store: Store, fabric: Fabric) -> None:
         self.model = model
         self.store = store
         self.fabric = fabric
@@ -53,7 +50,7 @@ class SharedPass:
             logits = model.logits_of(self._answer_states(model, queries))
         else:
             logits = self.model.using(Logits).logits(queries)
-        yield from map(self._finite, queries, logits)
+        yield from map(self._finite, queries, logits, strict=True)
 
     @torch.no_grad()
     def records(self, queries: Sequence[Query]) -> Iterator[ScoredRecord]:

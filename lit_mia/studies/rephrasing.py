@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+lazy from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lit_mia.data.formats.rows import faults_at, read_rows
 from lit_mia.data.formats.tables import column_name
@@ -160,8 +161,6 @@ def _replies(
 
 
 def _load(source: str) -> tuple[Any, Any]:
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-
     folder = folders.local_folder(source)
     try:
         has_encoder = AutoConfig.from_pretrained(folder, trust_remote_code=False).is_encoder_decoder

@@ -122,7 +122,7 @@ class DetectorData(LightningDataModule):
         return Card(*widths, own_loss, mean.tolist(), spread.tolist(), controls=controls, **self.index.origin)
 
     def _batch(self, items: Sequence[Item]) -> Batch:
-        pairs = [pair for item in items for pair in zip(self.rows(item), item.seen_by, strict=True)]
+        pairs = [*zip(self.rows(item), item.seen_by, strict=True) for item in items]
         labels = torch.cat([torch.full((len(rows.losses),), int(seen)) for rows, seen in pairs])
         return Rows.joined([rows for rows, _ in pairs]), labels
 

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.strategies import FSDPStrategy
 from safetensors import SafetensorError
 from torch import Tensor, nn
+lazy from peft import LoraConfig, get_peft_model
 
 from lit_mia.data.batches import Batch, Collate, sample_loader, usual_workers
 from lit_mia.errors import InputError, refuse
@@ -76,8 +77,6 @@ class FineTune(LightningModule):
         if (lora := self.recipe.lora) is None:
             return model, model.network
         import_bitsandbytes_offline()
-        from peft import LoraConfig, get_peft_model
-
         targets = lora.targets or model.lora_targets
         config = LoraConfig(
             r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets, **lora.options or {}
@@ -90,7 +89,7 @@ class FineTune(LightningModule):
             raise InputError(f"training {model.name}: `lora.targets` does not fit it ({error}).") from error
 
     def loader(self, samples: Sequence[Sample], batch_size: int, seed: int | None, workers: int | None) -> Any:
-        refuse(self.model.problems([query for sample in samples[:1] for query in sample.queries]))
+        refuse(self.model.problems([*sample.queries for sample in samples[:1]]))
         if seed is not None:
             self._batch_size = batch_size
         return sample_loader(samples, batch_size, seed, *self._prefetching(samples, workers))
@@ -121,9 +120,7 @@ class FineTune(LightningModule):
 
     def document_losses(self, samples: Batch) -> Tensor:
         """For each document, the mean loss of its questions."""
-        losses = self.model.training_losses(
-            [query for sample in samples for query in sample.queries], self.recipe.loss_on or "assistant"
-        )
+        losses = self.model.training_losses([*sample.queries for sample in samples], self.recipe.loss_on or "assistant")
         return torch.stack([own.mean() for own in losses.split([len(sample.queries) for sample in samples])])
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -143,7 +140,7 @@ class FineTune(LightningModule):
             nn.utils.clip_grad_norm_(self.parameters(), limit)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        queries = [query for sample in batch for query in sample.queries]
+        queries = [*sample.queries for sample in batch]
         self.anls.update(self.model.answer(queries), [query.answers for query in queries])
 
     def on_validation_epoch_end(self) -> None:

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.utilities.memory import garbage_collection_cuda
+lazy from transformers import PreTrainedModel
 
 from lit_mia.data.batches import SampleLists
 from lit_mia.errors import InputError
@@ -69,8 +70,6 @@ def fit(
 
 
 def _recompute_activations(module: FineTune) -> None:
-    from transformers import PreTrainedModel
-
     for part in module.modules():
         if isinstance(part, PreTrainedModel) and part.supports_gradient_checkpointing:
             part.activation_checkpointing_enable()

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
+lazy from transformers.optimization import Adafactor, get_scheduler
 
 from lit_mia.training.recipe import Recipe
 
 
 def optimizer(weights: Sequence[Tensor], recipe: Recipe) -> Optimizer:
     if recipe.optimizer == "adafactor":
-        from transformers.optimization import Adafactor
-
         return Adafactor(
             weights, recipe.rate, weight_decay=recipe.weight_decay, scale_parameter=False, relative_step=False
         )
@@ -22,7 +21,5 @@ def optimizer(weights: Sequence[Tensor], recipe: Recipe) -> Optimizer:
 
 
 def schedule(optimizer: Optimizer, recipe: Recipe, steps: int) -> LRScheduler:
-    from transformers.optimization import get_scheduler
-
     name = "constant_with_warmup" if recipe.decay == "none" else recipe.decay
     return get_scheduler(name, optimizer, num_warmup_steps=int(recipe.warmup * steps), num_training_steps=steps)

@@ -22,7 +22,7 @@ class Prefetch:
 
     def __call__(self, items: Sequence[Sample | Sequence[Sample]]) -> Batch:
         samples = [sample for item in items for sample in ([item] if isinstance(item, Sample) else item)]
-        return Batch(items, self._media(query for sample in samples for query in sample.queries))
+        return Batch(items, self._media(*sample.queries for sample in samples))
 
     def of_queries(self, queries: Sequence[Query]) -> Batch:
         return Batch(queries, self._media(queries))

@@ -42,7 +42,7 @@ class QuerySet(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         split = self.source.split
-        queries = [query for sample in split.audited for query in sample.queries]
+        queries = [*sample.queries for sample in split.audited]
         refuse([split.untrainable] if split.untrainable else self.answers.problems(queries))
         samples = answered_by(split.audited, dict(self.answers.answer_each(queries)).__getitem__)
         return loader_for(self, samples, self.source.batch_size, self.source.seed, self.source.num_workers)

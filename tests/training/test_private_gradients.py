@@ -87,7 +87,7 @@ def test_an_update_equals_clipping_by_hand(tiny, name, lora, tmp_path, no_noise)
 @pytest.mark.parametrize("name", DOCUMENT_MODELS)
 def test_a_provider_has_the_mean_gradient_of_its_documents(tiny, name, pass_size, tmp_path):
     base, documents = tiny(name)
-    first, second, third = map(asked, documents, (3, 1, 2))
+    first, second, third = map(asked, documents, (3, 1, 2), strict=True)
     module, units = new_module(base, tmp_path / "out", Lora(rank=2)), [[first, third], [second]]
     gradients = UnitGradients(module.model, trained_weights(module), pass_size)
     blocks = [block.clone() for block in gradients.of(units)]

@@ -68,7 +68,7 @@ def _table_page(row: Row, boxes: BoxUnit | None) -> tuple[Media, Ocr | None]:
 
 
 def _line_ocr(page: Row, box_key: str) -> Ocr:
-    words = [word for line in page["lines"] for word in line["words"]]
+    words = [*line["words"] for line in page["lines"]]
     size = float(page["width"]), float(page["height"])
     return scaled_ocr([word["text"] for word in words], [word[box_key] for word in words], size)
 
@@ -91,7 +91,7 @@ def due_pages(path: Path, download: Download, tool: str, source: Source) -> Docu
             stem = row["name"]
             for entry in row["annotations"]:
                 values = [[value["value"], *value.get("value_variants", ())] for value in entry["values"]]
-                answers = answers_of([variant for value in values for variant in value])
+                answers = answers_of([*value for value in values])
                 documents.add(stem, document_of(stem), text_of(entry["key"]), answers, {stem: partial(page, stem)})
                 given += answers
     if set(given) == {"0"}:

@@ -170,7 +170,7 @@ def _with_media_tags(
         )
 
     turns = list(map(with_text, turns))
-    if left := [item for items in waiting.values() for item in items]:
+    if left := [*items for items in waiting.values()]:
         first = next((turn for turn in turns if turn["role"] == "user"), None)
         if shown or first is None:
             raise ValueError("it has more media than its turns have parts for; give one part for each")

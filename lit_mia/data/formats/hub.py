@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+lazy import datasets
+
 from lit_mia.data.formats.rows import Rows
 from lit_mia.errors import InputError
 
@@ -16,8 +18,6 @@ def is_hub_id(text: str) -> bool:
 
 def hub_splits(source: str, config: str | None, **options: Any) -> dict[str, Rows]:
     """The rows of each split, read lazily. Media cells hold the bytes as they are stored."""
-    import datasets
-
     folder = Path(source).expanduser()
     if not folder.is_dir() and not is_hub_id(source):
         raise InputError(f"{source}: no such file or folder, and not a hub id of the form owner/name; check the path")
@@ -42,6 +42,6 @@ def chosen(splits: dict[str, Rows], name: str, source: str) -> Rows:
 
 def dataset_rows(split: Any, place: str) -> Rows:
     # As Arrow, cells are not decoded, which for audio and video would need a further library.
-    rows: Iterator[Any] = (row for batch in split.with_format("arrow").iter(64) for row in batch.to_pylist())
+    rows: Iterator[Any] = (*batch.to_pylist() for batch in split.with_format("arrow").iter(64))
     for number, row in enumerate(rows, 1):
         yield f"{place}, row {number}", row

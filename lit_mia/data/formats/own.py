@@ -97,7 +97,7 @@ class Reader:
         by_question = "question" in row or "answer" in row or "answers" in row
         if sample_id in self.gathering.shared and not by_question:
             raise ValueError(f"the id {sample_id!r} is repeated; give each sample its own")
-        media = tuple(item for kind in KINDS for item in media_of(kind, structured(row.get(kind)), self.folder))
+        media = tuple(*media_of(kind, structured(row.get(kind)), self.folder) for kind in KINDS)
         is_record = conversations.is_record(row) and not by_question
         self._note_unused(row, conversations.FIELDS if is_record else set())
         if is_record:

@@ -11,6 +11,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+lazy import ijson
+lazy import pyarrow
+lazy from pyarrow.parquet import ParquetFile
+
 from lit_mia.data.formats.tables import TITLE_LINES, checked_header, column_name, is_header, no_header, workbook_rows
 from lit_mia.data.limits import MAX_FILE_BYTES, MAX_LINE
 from lit_mia.errors import InputError
@@ -115,7 +119,6 @@ def _is_array(path: Path) -> bool:
 
 def _array_rows(path: Path, problems: list[str]) -> Rows:
     """Streamed, since a training set is often one large array."""
-    import ijson
 
     def verbatim(value: Any) -> Any:
         if isinstance(value, dict):
@@ -140,9 +143,6 @@ def _array_rows(path: Path, problems: list[str]) -> Rows:
 
 def parquet_rows(path: Path) -> Rows:
     """Streamed in small batches, since cells may hold whole pages."""
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
     try:
         with _reading(path), ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(64, use_threads=False))

@@ -5,6 +5,8 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
+lazy from python_calamine import CalamineError, CalamineWorkbook
+
 from lit_mia.errors import InputError
 
 TITLE_LINES = 20
@@ -32,8 +34,6 @@ def no_header(path: Path, wanted: Collection[str | frozenset[str]]) -> InputErro
 
 
 def workbook_rows(path: Path, wanted: Collection[str | frozenset[str]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}

@@ -22,7 +22,7 @@ def media_problems(samples: Iterable[Sample]) -> list[str]:
             frames[media.path, media.kind].add(media.frame)
             owners.setdefault(media.path, sample.id)
     clips = sorted({kind for _, kind in frames} - {"image"})
-    if lacking := [problem for kind in clips for problem in missing_extra("av", kind, f"reading {kind}")]:
+    if lacking := [*missing_extra("av", kind, f"reading {kind}") for kind in clips]:
         return lacking
     return [
         f"{path}, the {kind} of sample {owners[path]!r}, {problem}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import av
 
 from lit_mia.data.limits import MAX_FRAMES, MAX_PIXELS, MAX_SECONDS
 from lit_mia.data.media.images import TOO_LARGE, edited
@@ -20,8 +21,6 @@ JITTERED_SHARE = 0.1
 
 def load_audio(media: Media, rate: int) -> np.ndarray:
     """Mono float32 samples at `rate` Hz."""
-    import av
-
     resampler = av.AudioResampler("fltp", rate=rate)
     with _open(media.path) as container:
         frames = chain(container.decode(audio=0), [None])  # None flushes the resampler
@@ -57,8 +56,6 @@ def load_video(media: Media, frames: int) -> np.ndarray:
 
 def clip_problem(path: Path, kind: MediaKind) -> str | None:
     """Why a recording or clip cannot be used, if it cannot. Reads every packet, but decodes one frame."""
-    import av
-
     try:
         with _open(path) as container:
             streams = getattr(container.streams, kind)
@@ -74,8 +71,6 @@ def clip_problem(path: Path, kind: MediaKind) -> str | None:
 
 
 def _packet_problem(container: Any, stream: Any) -> str | None:
-    import av
-
     too_long = f"is over the limit of {MAX_SECONDS // 60} minutes or {MAX_FRAMES:,} frames; cut it"
     stated = (container.duration or 0) / av.time_base
     if stated > MAX_SECONDS:
@@ -105,7 +100,5 @@ def _wav_is_short(path: Path) -> bool:
 
 
 def _open(path: Path) -> Any:
-    import av
-
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     return av.open(str(path.absolute()), container_options=options)

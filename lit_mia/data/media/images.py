@@ -65,7 +65,7 @@ def joined_ocr(query: Query) -> Ocr:
     if count == 1:
         return query.ocr[0]
     return Ocr(
-        tuple(word for page in query.ocr for word in page.words),
+        tuple(*page.words for page in query.ocr),
         tuple(
             (x0, (index + y0) / count, x1, (index + y1) / count)
             for index, page in enumerate(query.ocr)

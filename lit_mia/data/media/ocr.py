@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from tqdm import tqdm
+lazy import pytesseract
 
 from lit_mia.data.media.cache import cache_folder, write_whole
 from lit_mia.data.media.images import load_image
@@ -28,7 +29,7 @@ def scaled_ocr(words: Iterable[Any], boxes: Any, size: tuple[float, float] = (1,
         return Ocr((), ())
     try:
         numbers = np.asarray(boxes, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.empty(0)
     if numbers.shape[1:] not in ((4,), (8,)) or not np.isfinite(numbers).all():
         raise ValueError("each OCR box must be four numbers: x0, y0, x1, y1")
@@ -61,8 +62,6 @@ def _completed(sample: Sample) -> Sample:
 
 def _recognised(media: Media) -> Ocr:
     """Kept on disk, since a page takes about a second and every rerun asks again."""
-    import pytesseract
-
     kept = cache_folder(f"tesseract-{_version()}") / f"{media.digest}.tsv"
     if not kept.exists():
         try:
@@ -78,6 +77,4 @@ def _recognised(media: Media) -> Ocr:
 
 @lru_cache
 def _version() -> str:
-    import pytesseract
-
     return str(pytesseract.get_tesseract_version())

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image
+lazy import pypdfium2
+lazy from pypdfium2 import PdfPosConv, raw
 
 from lit_mia.sample import Box, Ocr
 
@@ -20,8 +22,6 @@ def is_pdf(path: Path) -> bool:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    import pypdfium2
-
     try:
         with pypdfium2.PdfDocument(path) as document:
             document.init_forms()  # or filled-in fields are not drawn
@@ -48,8 +48,6 @@ def text_layer(path: Path) -> tuple[Ocr, ...]:
 
 
 def _words(page: Any) -> Ocr:
-    from pypdfium2 import PdfPosConv, raw
-
     layer = page.get_textpage()
     # One character for each index, which the text of a whole range does not promise.
     text = "".join(chr(raw.FPDFText_GetUnicode(layer, index)) for index in range(layer.count_chars()))

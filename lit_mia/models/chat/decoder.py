@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+lazy from transformers import DynamicCache
 
 from lit_mia.models.tensors import batch_rows
 
@@ -79,8 +80,6 @@ def last_states(decoder: nn.Module, rows: Sequence[Row], counts: Sequence[int]) 
 
     The first row of each group is run in full. The others reuse its keys and values as far as they share its prefix.
     """
-    from transformers import DynamicCache
-
     groups: dict[Hashable, list[int]] = {}
     for index, row in enumerate(rows):
         groups.setdefault(row.prefix_group, []).append(index)

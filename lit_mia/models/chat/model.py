@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+lazy from transformers import DynamicCache
 
 from lit_mia.errors import InputError
 from lit_mia.hashing import digest
@@ -234,11 +235,11 @@ class Chat(Transformers, SplitForward):
             yield from super().records(queries)
             return
         features = self.media_features(queries)
-        records = list(map(self._expanded_record, queries, _expansions(queries, features)))
+        records = list(map(self._expanded_record, queries, _expansions(queries, features), strict=True))
         kept = [self.trained_part(record.ids, query) for record, query in zip(records, queries, strict=True)]
         contexts = self._contexts(queries, features, [ids[:-1] for ids in kept])
         states = self._last_states(contexts, [[]] * len(kept), [len(ids) - 1 for ids in kept])
-        yield from map(self.scored, records, kept, self.logits_of(states))
+        yield from map(self.scored, records, kept, self.logits_of(states), strict=True)
 
     @cached_property
     def _slots(self) -> dict[int, str]:
@@ -246,7 +247,7 @@ class Chat(Transformers, SplitForward):
         return {getattr(self.config, f"{kind}_token_id"): kind for kind in self._media.kinds}
 
     def _embed(self, rows: Sequence[Tokens]) -> Sequence[Tensor]:
-        ids = torch.tensor([token for row in rows for token in row], dtype=torch.long, device=self.device)
+        ids = torch.tensor([*row for row in rows], dtype=torch.long, device=self.device)
         return self.network.get_input_embeddings()(ids).split([len(row) for row in rows])  # type: ignore[operator]
 
     def _context(
@@ -311,8 +312,6 @@ class Chat(Transformers, SplitForward):
         return run(self.layer(self._media.root), self._rows(contexts, tokens), counts)
 
     def new_cache(self) -> Any:
-        from transformers import DynamicCache
-
         return DynamicCache()  # with no config, sliding layers keep all their keys, and can be cropped
 
     def tail(self, residual: Tensor, output: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from torch import nn
+lazy from peft import PeftConfig, PeftModel, load_peft_weights, set_peft_model_state_dict
 
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints import folders
@@ -38,8 +39,6 @@ def vocabulary_size(adapter: str) -> int | None:
 
 def adapted(network: nn.Module, adapter: str, *, merge: bool) -> nn.Module:
     """The network with the adapter in it. Only the network's own weights are left trainable."""
-    from peft import PeftConfig, PeftModel, load_peft_weights, set_peft_model_state_dict
-
     folder = str(folders.local_folder(adapter))
     frozen = {name for name, weight in network.named_parameters(remove_duplicate=False) if not weight.requires_grad}
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
+lazy from huggingface_hub import snapshot_download, try_to_load_from_cache
 
 from lit_mia.data.formats.hub import is_hub_id
 from lit_mia.errors import InputError
@@ -31,8 +32,6 @@ def local_folder(source: str) -> Path:
 
 @cache
 def _from_hub(hub_id: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
     # The cache comes first: an audit must not need the network, nor change models between two runs.
     for name in ("config.json", "adapter_config.json"):
         try:
@@ -63,7 +62,7 @@ def _has_all_weights(folder: Path) -> bool:
 
 def content_digest(source: str) -> str:
     folder = local_folder(source)
-    files = sorted(file for pattern in _SMALL_FILES + _WEIGHTS for file in folder.glob(pattern))
+    files = sorted(*folder.glob(pattern) for pattern in _SMALL_FILES + _WEIGHTS)
     return digest([(file.name, file_digest(file)) for file in files])
 
 
@@ -77,7 +76,7 @@ def has_processor(source: str) -> bool:
 
 def processor_digest(source: str) -> str:
     """Of the tokenizer, the chat template and the processor."""
-    files = {file for pattern in _PROCESSOR_FILES for file in local_folder(source).glob(pattern)}
+    files = {*local_folder(source).glob(pattern) for pattern in _PROCESSOR_FILES}
     return digest([(file.name, file_digest(file)) for file in sorted(files)])
 
 

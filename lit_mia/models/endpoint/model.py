@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
+lazy import openai
+lazy from openai import Omit, OpenAI
 
 from lit_mia.errors import InputError, refuse
 from lit_mia.hashing import digest
@@ -19,7 +21,6 @@ from lit_mia.models.endpoint import requests
 from lit_mia.models.generic.dialogue import tag_problem
 from lit_mia.sample import Query
 
-Value = TypeVar("Value")
 BAD_SAMPLE = (400, 413, 422)
 REJECTIONS_AT_FIRST = 8
 """If this many requests are rejected before any is taken, the fault lies in the settings and not in the samples."""
@@ -121,15 +122,13 @@ class Endpoint(Generation, LogProbabilities):
 
     def discover(self, *, needed: bool) -> None:
         """Ask a server that calls itself vLLM, or one whose log-probabilities are `needed`, with a text of our own."""
-        import openai
-
         if self.prompt_logprobs is not None or self._is_openai or self._query:
             return
         try:
             listed = self._client.with_options(max_retries=0, timeout=10).models.list
             if needed or any(getattr(model, "owned_by", "") == "vllm" for model in listed()):
                 self.prompt_logprobs = "rejected" not in self._score(Query("probe", "Say hello.", ("Hello.",)))()
-        except (openai.OpenAIError, InputError, _Rejected, AttributeError, TypeError, ValueError):
+        except openai.OpenAIError, InputError, _Rejected, AttributeError, TypeError, ValueError:
             pass  # it is then audited by its answers, and a server that cannot be reached says so there
         finally:
             self._rejected = 0
@@ -164,7 +163,7 @@ class Endpoint(Generation, LogProbabilities):
         if client := vars(self).pop("_client", None):
             client.close()
 
-    def _each(
+    def _each[Value](
         self, groups: Sequence[list[Query]], request: Callable[[Query], Callable[[], Value]], rejected: Value
     ) -> Iterator[tuple[Query, Value]]:
         """After a failure or Ctrl-C nothing new is asked, but the replies in flight are still handed over."""
@@ -206,8 +205,6 @@ class Endpoint(Generation, LogProbabilities):
 
     @cached_property
     def _client(self) -> Any:
-        from openai import Omit, OpenAI
-
         # Left to itself the client takes OpenAI's key and account from the environment, whatever the host.
         key = self._key() or "none"
         hidden = [] if self._is_openai else ["OpenAI-Organization", "OpenAI-Project"]
@@ -239,8 +236,6 @@ class Endpoint(Generation, LogProbabilities):
         return partial(self._guarded, query.id, partial(self._answer, self._request(query, answered=False)))
 
     def _answer(self, create: Callable[..., Any]) -> str:
-        import openai
-
         limit = "max_completion_tokens" if self._is_openai else "max_tokens"
         reasons = self._reasons
         usual = {limit: self.max_answer_tokens, "temperature": 0}
@@ -265,9 +260,7 @@ class Endpoint(Generation, LogProbabilities):
 
         return partial(self._guarded, query.id, score)
 
-    def _guarded(self, sample: str, send: Callable[[], Value]) -> Value:
-        import openai
-
+    def _guarded[Value](self, sample: str, send: Callable[[], Value]) -> Value:
         def failure(what: str, remedy: str) -> InputError:
             return InputError(f"{self.name}: {what} for sample {sample}. {remedy} Answers so far are kept.")
 
@@ -283,7 +276,7 @@ class Endpoint(Generation, LogProbabilities):
             raise failure(f"no reply within {self.timeout:g} s", "Raise `timeout`, or lower `concurrency`.") from None
         except openai.APIConnectionError:
             raise failure("no connection", "Check `url`, and that the server runs.") from None
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        except AttributeError, IndexError, KeyError, TypeError, ValueError:
             raise failure("a reply with no message", "Check that `url` is a chat API, and run it again.") from None
         self._taken += 1
         return result

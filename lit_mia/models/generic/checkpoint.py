@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from torch import nn
+lazy from transformers import AutoConfig, AutoProcessor, AutoTokenizer
 
 from lit_mia.extras import missing_extra
 from lit_mia.models.checkpoints import adapters, folders
@@ -33,8 +34,6 @@ class Checkpoint(LocalModel):
 
     @cached_property
     def config(self) -> Any:
-        from transformers import AutoConfig
-
         return loading.read_part(AutoConfig, self.path, self.trust_remote_code)
 
     @property
@@ -49,8 +48,6 @@ class Checkpoint(LocalModel):
     @cached_property
     def processor(self) -> Any:
         """Its processor or, if it reads text alone, its tokenizer."""
-        from transformers import AutoProcessor, AutoTokenizer
-
         sources = [source for source in (self.processor_source, self.path) if folders.has_processor(source)]
         if not sources:
             return loading.read_part(AutoTokenizer, self.processor_source, self.trust_remote_code)

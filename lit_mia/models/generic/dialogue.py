@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+lazy from transformers.utils.chat_template_utils import mark_control_tokens
+
 from lit_mia.errors import InputError
 from lit_mia.sample import MEDIA_TAG, Query
 
@@ -142,8 +144,6 @@ class Dialogue:
         return re.compile("|".join(map(re.escape, sorted(self._special.values(), key=len, reverse=True))))
 
     def _literal(self, text: str) -> str:
-        from transformers.utils.chat_template_utils import mark_control_tokens
-
         return mark_control_tokens(text, self._special_pattern)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:

@@ -25,7 +25,7 @@ class Inputs:
     others: dict[str, Any] = field(default_factory=dict)
     """The media, the encoder's input, and whatever goes with each of the decoder's tokens."""
 
-    def resized(self, ids: list[int], token_type: int = 0) -> "Inputs":
+    def resized(self, ids: list[int], token_type: int = 0) -> Inputs:
         """With tokens added at the end or cut off it, in a decoder-only model."""
         others = dict(self.others)
         for name in set(_BY_TOKEN) & set(others):

@@ -20,7 +20,7 @@ def roles(network: Any) -> dict[str, str]:
         second = (narrowing or list(linear))[-1]
         first = next((layer for layer, (_, outputs) in linear.items() if outputs == linear[second][0]), second)
         found |= {f"{place}_fc1": first, f"{place}_fc2": second}
-    within = {part for block in blocks for part in block.modules()}
+    within = {*block.modules() for block in blocks}
     found["last_norm"] = _last_norm(list(blocks[-1].modules()))
     found["final_norm"] = _last_norm([part for part in network.get_decoder().modules() if part not in within])
     found["head"] = network.get_output_embeddings()
@@ -29,7 +29,7 @@ def roles(network: Any) -> dict[str, str]:
 
 def lora_pattern(network: Any) -> str:
     """The decoder's query and value projections or, if it has none by a usual name, all its linear layers."""
-    layers = {layer for block in _blocks(network) for layer in _linear_layers(block)}
+    layers = {*_linear_layers(block) for block in _blocks(network)}
     names = [name for name, module in network.named_modules() if module in layers]
     chosen = [name for name in names if re.fullmatch(_QUERY_OR_VALUE, name.rpartition(".")[2])] or names
     return "|".join(dict.fromkeys(re.sub(r"\\\.\d+\\\.", r"\\.\\d+\\.", re.escape(name)) for name in chosen))

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 from torch import nn
+lazy import transformers
+lazy from transformers import BitsAndBytesConfig
 
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints import folders
@@ -27,8 +29,6 @@ def read_part(auto_class: Any, source: str, trust_remote_code: bool) -> Any:
 
 def model_class(config: Any, source: str) -> Any:
     """The class that it was saved from, if that generates; or else the first kind of model that takes its config."""
-    import transformers
-
     for name in config.architectures or ():
         if (saved := getattr(transformers, name, None)) and saved.can_generate():
             return saved
@@ -49,8 +49,6 @@ def media_kinds(processor: Any) -> tuple[MediaKind, ...]:
 
 def load_network(source: str, config: Any, *, quantization: str | None, **options: Any) -> Any:
     if quantization:
-        from transformers import BitsAndBytesConfig
-
         four_bits = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options["dtype"]}
         options["quantization_config"] = BitsAndBytesConfig(
             **four_bits if quantization == "4bit" else {"load_in_8bit": True}
@@ -81,10 +79,6 @@ def media_towers(network: nn.Module) -> list[nn.Module]:
     def apart(module: nn.Module) -> list[nn.Module]:
         if module is decoder or module is head or module is network.get_input_embeddings():  # type: ignore[operator]
             return []
-        return (
-            [tower for child in module.children() for tower in apart(child)]
-            if {decoder, head} & {*module.modules()}
-            else [module]
-        )
+        return [*apart(child) for child in module.children()] if {decoder, head} & {*module.modules()} else [module]
 
     return apart(network)

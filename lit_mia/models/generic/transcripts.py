@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Indel
+lazy from jinja2 import TemplateError
+lazy from transformers.utils.chat_template_utils import render_jinja_template
 
 from lit_mia.errors import InputError
 from lit_mia.models.generic.dialogue import Dialogue, media_part
@@ -29,7 +31,7 @@ class Tokenised:
     answer: int
     """Where the last answer starts."""
 
-    def expanded(self, ids: list[int]) -> "Tokenised":
+    def expanded(self, ids: list[int]) -> Tokenised:
         """The same text after a processor has put each medium's many tokens in place of its one."""
         roles, place = np.zeros(len(ids), np.uint8), np.full(len(self.ids) + 1, len(ids))
         for block in Indel.opcodes(self.ids, ids):
@@ -106,8 +108,6 @@ def _messages(dialogue: Dialogue, query: Query, mark: bool = False) -> list[Mess
 
 
 def _render(dialogue: Dialogue, query: Query, messages: Sequence[Message], ask: bool = False) -> str:
-    from jinja2 import TemplateError
-
     if not messages:  # a conversation that the assistant opens
         return ""
     try:
@@ -146,8 +146,6 @@ def _texts(message: Message) -> list[str]:
 
 
 def _marked_by_template(dialogue: Dialogue, query: Query) -> list[Span]:
-    from transformers.utils.chat_template_utils import render_jinja_template
-
     template = dialogue.writer.chat_template
     if not (isinstance(template, str) and re.search(r"\{%-?\s*generation\s*-?%\}", template)):
         return []

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+lazy from transformers import AutoTokenizer
 
 from lit_mia.data.media import joined_ocr, joined_page
 from lit_mia.hashing import digest
@@ -85,8 +86,6 @@ class VT5(EncoderDecoder):
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         return AutoTokenizer.from_pretrained(folders.local_folder(self.path))
 
     def problems(self, queries: Sequence[Query]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+lazy from transformers import MODEL_MAPPING, AutoConfig, AutoModel, T5Config, T5ForConditionalGeneration
 
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints import folders
@@ -73,8 +74,6 @@ class VT5Network(nn.Module):
 
     @classmethod
     def from_parts(cls, language: str, vision: str) -> Self:
-        from transformers import AutoModel, T5ForConditionalGeneration
-
         return cls(
             folders.load_strictly(T5ForConditionalGeneration, language, dtype="float32"),
             folders.load_strictly(AutoModel, vision, unused="classifier|pooler", dtype="float32"),
@@ -82,8 +81,6 @@ class VT5Network(nn.Module):
 
     @classmethod
     def from_whole(cls, source: str) -> Self:
-        from transformers import MODEL_MAPPING, AutoConfig, T5Config, T5ForConditionalGeneration
-
         folder = folders.local_folder(source)
         config = folders.read_json(folder / "config.json")
         vision_config = AutoConfig.for_model(**config.pop("vt5", {}).get("vision_config", RELEASED_VISION))

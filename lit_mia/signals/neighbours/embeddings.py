@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy from sentence_transformers import SentenceTransformer
+lazy from transformers import AutoFeatureExtractor, AutoImageProcessor, AutoModel
 
 from lit_mia.data.media import load_audio, load_image, load_video
 from lit_mia.errors import InputError
@@ -56,8 +58,6 @@ class NeighbourEmbeddings(Signal):
 
 
 def _text_encoder(name: str, device: torch.device) -> Any:
-    from sentence_transformers import SentenceTransformer
-
     return SentenceTransformer(name, device=str(device), model_kwargs={"use_kernels": False})
 
 
@@ -82,8 +82,6 @@ class MediaEmbedding(Signal):
 
 class _MediaEncoder:
     def __init__(self, name: str, device: torch.device) -> None:
-        from transformers import AutoFeatureExtractor, AutoImageProcessor, AutoModel
-
         folder = local_folder(name)
         network = AutoModel.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
         self.hears = network.main_input_name in ("input_features", "input_values")

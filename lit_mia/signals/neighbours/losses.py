@@ -39,7 +39,7 @@ class NeighbourLosses(Signal):
                 [query, *self.neighbours.of(query, self.neighbours.stored(batch, query))]
                 for query in queries[first : first + together]
             ]
-            asked = [query for family in families for query in family]
+            asked = [*family for family in families]
             losses = distinct_losses(batch.model.using(LogProbabilities), asked)
             for query, *near in families:
                 yield query, {"loss": losses[query], "neighbours": np.array([losses[other] for other in near])}

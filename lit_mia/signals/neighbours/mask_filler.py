@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+lazy from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lit_mia.errors import InputError
 from lit_mia.models.checkpoints.folders import local_folder
@@ -22,8 +23,6 @@ class MaskFiller:
     """Greedy, so that a text's fills do not depend on its batch. The gaps are what is random."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
-
         folder = local_folder(name)
         self.writes_spans = AutoConfig.from_pretrained(folder).is_encoder_decoder
         auto_class = AutoModelForSeq2SeqLM if self.writes_spans else AutoModelForMaskedLM

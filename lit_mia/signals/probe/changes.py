@@ -15,7 +15,7 @@ class Shift:
     tensors: list[Tensor]
 
     @classmethod
-    def like(cls, *originals: Tensor) -> "Shift":
+    def like(cls, *originals: Tensor) -> Shift:
         return cls([_movable(torch.zeros_like(original)) for original in originals])
 
     def distance(self) -> Tensor:

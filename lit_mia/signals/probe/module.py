@@ -79,7 +79,7 @@ class ProbeModule(LightningModule):
         return stops(np.array(trial.record["loss"]), cast(float, self.settings.tau), self.settings.max_steps)[-1]
 
     def _update(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
-        optimizer.param_groups[0]["params"] = [tensor for trial in self.pool for tensor in trial.change.tensors]
+        optimizer.param_groups[0]["params"] = [*trial.change.tensors for trial in self.pool]
         self.batch.fabric.backward(loss)
         if self.settings.moves == "pixels":
             norms = torch.stack([trial.change.tensors[0].grad.norm() for trial in self.pool])  # type: ignore[union-attr]

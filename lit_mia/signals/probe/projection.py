@@ -14,7 +14,7 @@ from lit_mia.models.tensors import Tokens, at_least_single, mean_by_answer
 def losses_and_predictions(
     model: SplitForward, states: Tensor, answers: Sequence[Tokens]
 ) -> tuple[Tensor, list[list[int]]]:
-    targets = torch.tensor([token for answer in answers for token in answer], device=states.device)
+    targets = torch.tensor([*answer for answer in answers], device=states.device)
     losses, predicted = _CrossEntropyInPlace.apply(at_least_single(model.head(states)), targets)
     if model.banned_token is not None and (banned := predicted == model.banned_token).any():
         predicted = predicted.masked_scatter(banned, model.top_tokens(model.head(states[banned].detach())))

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -25,10 +24,7 @@ class Trial:
     record: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list), init=False)
 
 
-TrialType = TypeVar("TrialType", bound=Trial)
-
-
-class ProbePath(ABC, Generic[TrialType]):
+class ProbePath[TrialType: Trial](ABC):
     """A way to evaluate the model under each trial's own change."""
 
     def __init__(self, batch: SharedPass, settings: ProbeSettings) -> None:

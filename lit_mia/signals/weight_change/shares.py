@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+lazy from sklearn.linear_model import QuantileRegressor
 
 LEVEL_QUANTILE = 0.35
 """Under the median, since the level that is sought is that of the records with no share."""
@@ -21,8 +22,6 @@ def similarities(directions: Tensor) -> Tensor:
 
 def own_shares(alignments: Tensor, similar: Tensor, ridge: float) -> np.ndarray:
     """Each alignment, less what the other records predict of it, in units of that prediction's error."""
-    from sklearn.linear_model import QuantileRegressor
-
     identity = torch.eye(len(similar))
     inverse = torch.linalg.inv(similar + ridge * identity)
     leaving_out = inverse / inverse.diagonal()[:, None]

@@ -50,7 +50,7 @@ class Alignment(Signal):
     is_joint = True
 
     def among(self, samples: Sequence[Sample], base: Model | None) -> Self:
-        queries = (query for sample in samples for query in sample.queries)
+        queries = (*sample.queries for sample in samples)
         return replace(self, base=base, queries=tuple(sorted(queries, key=lambda own: seed_for("block", own.id))))
 
     @property
@@ -76,7 +76,7 @@ class Alignment(Signal):
             for block in blocks:
                 whitenings = {layer: Whitening(change.values) for layer, change in changes.items()}
                 kept = _whiten(whitenings, map(passes, _leading_parts(block)), self.damping)
-                done = {query for group, _ in kept for query in group}
+                done = {*group for group, _ in kept}
                 rest = passes([query for query in block if query not in done])
                 alignments, directions = _compared(whitenings, block, chain(_emptying(kept), rest))
                 own = self._own(alignments, directions.to(model.device))

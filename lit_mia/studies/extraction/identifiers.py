@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterator
 
+lazy import phonenumbers
+lazy from email_validator import EmailNotValidError, validate_email
+lazy from stdnum import iban, luhn
+lazy from stdnum.us import ssn
+
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _IBAN = re.compile(r"\b[a-z]{2}\d\d(?: ?[a-z\d]{4}){2,7}(?: ?[a-z\d]{1,3})?\b", re.IGNORECASE)
 _SPACED_NUMBER = re.compile(r"[+(]?\d(?:[ ().,/-]{0,2}\d){5,}")
@@ -19,7 +24,7 @@ def identifiers(text: str) -> Iterator[tuple[str, int, int]]:
     named = [("email", *found.span()) for found in _EMAIL.finditer(text) if _is_email(found[0])] if "@" in text else []
     named += [("iban", found.start(), end) for found in _IBAN.finditer(text) if (end := _end_of_iban(found))]
     yield from named
-    taken = {place for _, start, end in named for place in range(start, end)}
+    taken = {*range(start, end) for _, start, end in named}
     for spaced in _SPACED_NUMBER.finditer(text):
         if spaced.start() in taken:
             continue
@@ -30,8 +35,6 @@ def identifiers(text: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _is_email(text: str) -> bool:
-    from email_validator import EmailNotValidError, validate_email
-
     try:  # under a public name, since an address at a company's own `.local` is as private
         validate_email(f"{text}.com", check_deliverability=False)
     except EmailNotValidError:
@@ -41,18 +44,12 @@ def _is_email(text: str) -> bool:
 
 def _end_of_iban(found: re.Match[str]) -> int | None:
     """Short words that follow it look like its last groups. The library's lists of banks may be out of date."""
-    from stdnum import iban
-
     ends = [group.end() for group in re.finditer(r"\S+", found[0])]
     valid = (end for end in reversed(ends) if iban.is_valid(found[0][:end], check_country=False))
     return next((found.start() + end for end in valid), None)
 
 
 def _kind_of(number: str) -> str | None:
-    import phonenumbers
-    from stdnum import luhn
-    from stdnum.us import ssn
-
     digits = re.sub(r"\D", "", number)
     if _DATE.fullmatch(number):
         return "date"

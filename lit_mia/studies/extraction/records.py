@@ -41,7 +41,7 @@ class Extraction:
             (cache, True, partial(_saw, evidence, number))  # type: ignore[misc]
             for number, cache in enumerate(evidence.caches(REFERENCE_TOKENS))
         ]
-        for query in (query for sample in evidence.samples for query in sample.queries):
+        for query in (*sample.queries for sample in evidence.samples):
             if tokens := Tokens.read(target, query):
                 judges = [
                     Judge(theirs.along(tokens), is_reference, saw)

@@ -125,6 +125,4 @@ class Record:
 
     @cached_property
     def _shown(self) -> Shown:
-        return Shown(
-            self._words, self.unscored_prompt, " ".join(word for page in self.query.ocr for word in page.words)
-        )
+        return Shown(self._words, self.unscored_prompt, " ".join(*page.words for page in self.query.ocr))

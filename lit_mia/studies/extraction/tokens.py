@@ -55,7 +55,7 @@ class Tokens:
             return start, start + len(answer)
         return (0, int(self.edges[-2])) if (self.roles == ASSISTANT).all() else (0, 0)
 
-    def along(self, other: "Tokens") -> "Tokens":
+    def along(self, other: Tokens) -> Tokens:
         """These measurements by the other's tokens. Text that these lack counts as never given."""
         if self.pieces == other.pieces:
             return self

@@ -115,7 +115,7 @@ class Detection(Study):
         return [
             *(f"training the detector: {fault}." for fault, found in faults.items() if found),
             *module_for(self.leaked).problems(base, self.leaked),
-            *base.problems([query for sample in split.spare for query in sample.queries]),
+            *base.problems([*sample.queries for sample in split.spare]),
         ]
 
     def _source(self, audit: Audit) -> tuple[LocalModel, Split]:

@@ -37,7 +37,7 @@ def control_problems(audit: Audit, recipe: Recipe) -> list[str]:
         return []
     return [
         *module_for(recipe).problems(clean, recipe),
-        *clean.problems([q for sample in spare for q in sample.queries]),
+        *clean.problems([*sample.queries for sample in spare]),
     ]
 
 

@@ -3,12 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from torch.utils.data import DataLoader
 
-from lit_mia.data.batches import Batch, Collate
+from lit_mia.data.batches import Batch, Collate, loader_with
 from lit_mia.data.splits import by_id
 from lit_mia.sample import Sample
 from lit_mia.training.recipe import Privacy
@@ -68,8 +66,7 @@ class PoissonBatches:
         return math.ceil(self.count / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        units: Any = self.own
-        return iter(DataLoader(units, batch_sampler=self._draws(), num_workers=self.workers, collate_fn=self.collate))
+        return iter(loader_with(self.workers, self.own, batch_sampler=self._draws(), collate_fn=self.collate))
 
     def _draws(self) -> Iterator[list[int]]:
         for _ in range(len(self)):

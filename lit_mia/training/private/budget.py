@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+lazy from opacus.accountants import create_accountant
+lazy from opacus.accountants.utils import get_noise_multiplier
+
 from lit_mia.errors import InputError
 from lit_mia.training.recipe import Privacy
 
@@ -14,8 +17,6 @@ class Budget:
     """A privacy budget, spread evenly over a fixed number of steps."""
 
     def __init__(self, privacy: Privacy, sample_rate: float, steps: int) -> None:
-        from opacus.accountants import create_accountant
-
         self.privacy = privacy
         self.sample_rate = sample_rate
         self.steps = steps
@@ -55,8 +56,6 @@ class Budget:
 
 @cache
 def _noise_for(epsilon: float, delta: float, accountant: str, sample_rate: float, steps: int) -> float:
-    from opacus.accountants.utils import get_noise_multiplier
-
     try:
         with _quietly():
             return get_noise_multiplier(

@@ -71,7 +71,7 @@ class UnitGradients:
     def _together(self, units: Sequence[Unit]) -> Tensor:
         """A linear layer's gradient for one query is its output's gradient times its input, over that query's row."""
         samples = [(number, unit, sample) for number, unit in enumerate(units) for sample in unit]
-        queries = [query for _, _, sample in samples for query in sample.queries]
+        queries = [*sample.queries for _, _, sample in samples]
         owners = [number for number, _, sample in samples for _ in sample.queries]
         shares = [1 / len(unit) / len(sample.queries) for _, unit, sample in samples for _ in sample.queries]
         block = at_least_single(self.weights[0].new_zeros(len(units), self.width))

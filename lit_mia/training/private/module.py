@@ -23,6 +23,7 @@ from lit_mia.training.private.batches import PoissonBatches, unit_problems, unit
 from lit_mia.training.private.budget import Budget
 from lit_mia.training.private.gradients import UnitGradients
 from lit_mia.training.recipe import Privacy, Recipe
+lazy from lit_mia.training.private.optimizer import UnitOptimizer
 
 
 class PrivateFineTune(FineTune):
@@ -72,8 +73,6 @@ class PrivateFineTune(FineTune):
         return self.batches
 
     def configure_optimizers(self) -> Any:
-        from lit_mia.training.private.optimizer import UnitOptimizer
-
         steps, epochs = int(self.trainer.estimated_stepping_batches), self.trainer.max_epochs or -1
         if self.trainer.train_dataloader is None:  # Lightning has not needed it to count the steps
             self.trainer.fit_loop.setup_data()

@@ -26,7 +26,7 @@ class UnitOptimizer(DPOptimizer):
     """
 
     def __init__(self, optimizer: Optimizer, *, noise_multiplier: float, clip_norm: float, batch_size: int) -> None:
-        self.weights: list[Tensor] = [weight for group in optimizer.param_groups for weight in group["params"]]
+        self.weights: list[Tensor] = [*group["params"] for group in optimizer.param_groups]
         self._sizes = [weight.numel() for weight in self.weights]
         first = self.weights[0]
         zero = first.new_zeros(1, dtype=torch.promote_types(first.dtype, torch.float32))
