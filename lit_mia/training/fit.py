@@ -16,7 +16,7 @@ from lit_mia.data.batches import SampleLists
 from lit_mia.errors import InputError
 from lit_mia.interrupts import stoppable
 from lit_mia.models.cpu_matmul import fast_cpu_matmul
-from lit_mia.models.hardware import tensor_cores
+from lit_mia.models.hardware import first_device, has_fast_bfloat16, tensor_cores
 from lit_mia.training.finetune import FineTune
 from lit_mia.training.private import PrivateFineTune
 from lit_mia.training.recipe import Recipe
@@ -36,6 +36,7 @@ def fit(
     """If a batch does not fit in memory, split it into ever more parts and accumulate their gradients. Last of all,
     compute the activations twice in place of keeping them."""
     batch_size = data.batch_size
+    may_round = has_fast_bfloat16(first_device(trainers.hardware.accelerator))  # emulated, it is 50 times slower
     unvalidated: dict[str, Any] = {} if data.validation else {"limit_val_batches": 0}
     attempts = [(count, trainers.hardware.recompute) for count in range(1, batch_size + 1) if batch_size % count == 0]
     for count, recomputes in dict.fromkeys([*attempts, (batch_size, True)]):
@@ -47,7 +48,7 @@ def fit(
             [KeepResumable(resume_file)],
             accumulate_grad_batches=count,
             max_epochs=module.recipe.epochs,
-            precision=module.recipe.precision,
+            precision=module.recipe.precision if may_round else "32-true",
             **unvalidated,
         )
         try:

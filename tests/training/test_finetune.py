@@ -58,6 +58,13 @@ def test_training_lowers_the_loss_and_records_its_base(train, base, invoices, ch
     assert model.media_encoder_fingerprint() == base.media_encoder_fingerprint()
 
 
+@pytest.mark.parametrize(("is_fast", "used"), [(True, "bf16-mixed"), (False, "32-true")])
+def test_bfloat16_is_never_emulated(train, monkeypatch, is_fast, used):
+    monkeypatch.setattr(fit, "has_fast_bfloat16", lambda _: is_fast)
+    model = train(Recipe(epochs=1, precision="bf16-mixed"))
+    assert read_manifest(model.name)["recipe"]["precision"] == used
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("strategy", ["auto", "fsdp"])
 def test_training_on_a_gpu(train, base, invoices, strategy):
