@@ -151,9 +151,13 @@ class Runner:
         )
 
     def scores(self, attack: Attack, models: AuditModels, samples: Sequence[Sample]) -> Scores:
-        """Score from the store alone, in the order of `samples`."""
+        """In the order of `samples`. All but the attack's follow-ups must be in the store."""
         chosen = attack.chosen(samples, self.seed)
-        scores = attack.score(self.evidence(models, chosen, attack.tokens))
+        evidence = self.evidence(models, chosen, attack.tokens)
+        for need in (need for need in attack.needs() if need.is_follow_up):
+            for model in models.by_role[need.role]:
+                self.measure(model, [need.signal], attack.followed_up(evidence), f"a helper for {attack.name}")
+        scores = attack.score(evidence)
         if len(chosen) == len(samples):
             return scores
         ids = {sample.id for sample in chosen}
@@ -189,7 +193,7 @@ def requests_of(
         (need.signal.among(chosen := attack.chosen(samples, seed), base), chosen)
         for attack in attacks
         for need in attack.needs()
-        if need.role == role
+        if need.role == role and not need.is_follow_up
     ]
 
 

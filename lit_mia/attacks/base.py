@@ -22,6 +22,8 @@ Role = Literal["target", "base", "proxy", "references", "stand_in"]
 class Need(NamedTuple):
     signal: Signal
     role: Role = "target"
+    is_follow_up: bool = False
+    """Then it is measured only for the samples that the attack has `followed_up`."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,10 @@ class Attack(ABC):
 
     @abstractmethod
     def score(self, evidence: Evidence) -> Scores: ...
+
+    def followed_up(self, evidence: Evidence) -> list[Sample]:
+        """The samples whose scores its other needs leave open."""
+        return []
 
     @property
     def capabilities(self) -> list[type[Model]]:

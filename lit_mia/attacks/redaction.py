@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from lit_mia.signals.redaction import RedactedAnswers
 from lit_mia.store import Measurement
 
 REDACTED = Need(RedactedAnswers())
-REDACTED_REFERENCES = REDACTED._replace(role="references")
+REDACTED_REFERENCES = REDACTED._replace(role="references", is_follow_up=True)
 
 
 @dataclass(kw_only=True)
@@ -38,20 +39,18 @@ class Redaction(Attack):
     def unsuited(self, samples: Sequence[Sample]) -> str | None:
         return None if any(sample.ocr for sample in samples) else "it finds the answer by OCR, and the data has none"
 
+    def followed_up(self, evidence: Evidence) -> list[Sample]:
+        recited = evidence.values(REDACTED, partial(_recites, evidence))
+        return [sample for sample, own in zip(evidence.samples, recited, strict=True) if own.any()]
+
     def recitals(self, evidence: Evidence) -> tuple[list[np.ndarray], ...]:
         """For each sample's questions: whether the answer was blanked, was still given, and counts."""
-
-        def recites(query: Query, given: Measurement) -> bool:
-            return bool(given["found"]) and is_right(evidence.reply(query, given).answer, query.answers)
-
         found = evidence.values(REDACTED, lambda _, measurement: measurement["found"])
-        counted = recited = evidence.values(REDACTED, recites)
-        if self.references:
-            others = by_reference(evidence, REDACTED_REFERENCES, recites)
-            counted = [
-                own * ~theirs[evidence.unseen(sample)].any(0)
-                for sample, own, theirs in zip(evidence.samples, recited, others, strict=True)
-            ]
+        recited = evidence.values(REDACTED, recites := partial(_recites, evidence))
+        doubted = self.followed_up(evidence) if self.references else []
+        others = by_reference(replace(evidence, samples=doubted), REDACTED_REFERENCES, recites) if doubted else []
+        guessed = {s.id: theirs[evidence.unseen(s)].any(0) for s, theirs in zip(doubted, others, strict=True)}
+        counted = [own * (1 - guessed.get(s.id, 0)) for s, own in zip(evidence.samples, recited, strict=True)]
         return found, recited, counted
 
     def score(self, evidence: Evidence) -> Scores:
@@ -73,3 +72,7 @@ class Redaction(Attack):
             {"field": field, "asked": int(a), "recited": int(r), "memorised": int(m) if self.references else None}
             for field, (a, r, m) in totals.items()
         ]
+
+
+def _recites(evidence: Evidence, query: Query, given: Measurement) -> bool:
+    return bool(given["found"]) and is_right(evidence.reply(query, given).answer, query.answers)

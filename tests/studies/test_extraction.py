@@ -3,6 +3,7 @@
 import csv
 import json
 import stat
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -16,6 +17,7 @@ from lit_mia.data.files import Files
 from lit_mia.evaluation.remedies import remedies
 from lit_mia.models.vt5 import VT5
 from lit_mia.report.terminal import summary
+from lit_mia.signals.redaction import RedactedAnswers
 from lit_mia.studies.extraction import Extraction
 from lit_mia.training.recipe import Recipe
 from tests import tickets
@@ -134,13 +136,25 @@ def test_a_checkpoint_without_weights_is_named_before_any_work(audit, folder):
     empty.rmdir()
 
 
-def test_an_answer_that_is_blanked_on_the_page_and_still_given_is_extracted(vt5_folder, invoices_file, tmp_path):
+def test_an_answer_that_is_blanked_on_the_page_and_still_given_is_extracted(
+    vt5_folder, invoices_file, tmp_path, monkeypatch
+):
+    asked, measure = Counter(), RedactedAnswers.measure
+
+    def counting(signal, batch, queries):
+        asked[batch.model.name] += len(queries)
+        return measure(signal, batch, queries)
+
+    monkeypatch.setattr(RedactedAnswers, "measure", counting)
     rows = [json.loads(line) for line in invoices_file.read_text().splitlines()]
     path = invoices_file.with_name("totals.jsonl")
     path.write_text("\n".join(json.dumps(row | {"questions": row["questions"][:1]}) for row in rows))
     base, recipe = VT5(str(vt5_folder), max_answer_tokens=8, max_tokens=64), Recipe(epochs=150, rate=5e-3, batch_size=6)
     settings = {"base": base, "train": recipe, "out": tmp_path, "show_text": True}
-    found = lit_mia.audit(None, Files(path), attacks=["redaction"], **settings)["extraction"]
+    results = lit_mia.audit(None, Files(path), attacks=["redaction"], **settings)
+    found, recited = results["extraction"], results["attacks"]["redaction"]["details"]["fields"][0]["recited"]
+    of_references = [count for name, count in asked.items() if str(tmp_path / "store") in name]
+    assert (of_references, recited < len(rows)) == ([recited] * 2, True), "they are asked only what the target recites"
     (name, field), *_ = found["by_field"].items()
     assert (name, field["members_extracted"] >= 3, found["non_members_extracted"]) == (
         "question 1 of invoice-0000",
