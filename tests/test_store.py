@@ -8,7 +8,7 @@ import pyarrow.ipc
 import pytest
 from safetensors.numpy import load, save
 
-from lit_mia.store import Store, written_whole
+from lit_mia.store import Store, measurements, written_whole
 
 
 def test_arrays_numbers_and_text_come_back(tmp_path):
@@ -56,6 +56,19 @@ def test_the_latest_value_counts_whoever_wrote_it(tmp_path):
         assert store.read("cache", "key") == {"number": number}
     first.refresh()
     assert first.read("cache", "key") == Store(tmp_path).read("cache", "key") == {"number": 3}
+
+
+def test_what_fits_in_memory_is_read_once_and_no_reader_can_change_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(measurements, "KEPT_BYTES", 1500)
+    monkeypatch.setattr(measurements, "load", decode := Mock(wraps=load))
+    store, keys = Store(tmp_path), ("fits", "finds no room")
+    for key in keys:
+        store.write("cache", key, {"values": np.ones(100)})
+    for key in keys * 3:
+        values = store.read("cache", key)["values"]
+        assert values.sum() == 100
+        values *= 0
+    assert decode.call_count == 1 + 3
 
 
 WRITER = """

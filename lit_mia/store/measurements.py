@@ -15,6 +15,8 @@ Measurement = dict[str, Any]
 """Named arrays, numbers and strings. Numbers come back as arrays with no dimensions."""
 
 FORMAT_VERSION = 2
+KEPT_BYTES, LARGEST_KEPT, BYTES_AN_ARRAY = 1 << 28, 1 << 17, 250
+"""Every attack reads the same token statistics, so small measurements stay in memory while there is room."""
 _TEXT = ":text"
 
 
@@ -22,17 +24,19 @@ class Store:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._logs: dict[str, Logs] = {}
+        self._kept: dict[tuple[str, str], Measurement] = {}
+        self._room = KEPT_BYTES
 
     def read(self, cache: str, key: str) -> Measurement | None:
         """The stored measurement. One that is damaged counts as missing, and so is measured again."""
-        try:
-            arrays = load(self._of(cache).read(key) or b"")
-        except SafetensorError:
-            return None
-        return {
-            name.removesuffix(_TEXT): array.tobytes().decode() if name.endswith(_TEXT) else array
-            for name, array in arrays.items()
-        }
+        if (measurement := self._kept.get((cache, key))) is None:
+            try:
+                measurement = _decoded(value := self._of(cache).read(key) or b"")
+            except SafetensorError:
+                return None
+            if (size := len(value) + BYTES_AN_ARRAY * len(measurement)) <= min(self._room, LARGEST_KEPT):
+                self._kept[cache, key], self._room = measurement, self._room - size
+        return {name: own if isinstance(own, str) else own.copy() for name, own in measurement.items()}
 
     def holds(self, cache: str, key: str) -> bool:
         return self._of(cache).holds(key)
@@ -45,10 +49,12 @@ class Store:
             else:
                 arrays[name] = np.asarray(value, order="C")
         self._create()
+        self._kept.pop((cache, key), None)
         self._of(cache).write(key, save(arrays))
 
     def refresh(self) -> None:
         """See what other processes have written over keys that are already known."""
+        self._kept, self._room = {}, KEPT_BYTES
         for logs in self._logs.values():
             logs.refresh()
 
@@ -66,6 +72,13 @@ class Store:
             _migrate(self.folder / "v1" / cache, logs)
             self._logs[cache] = logs
         return self._logs[cache]
+
+
+def _decoded(value: bytes) -> Measurement:
+    return {
+        name.removesuffix(_TEXT): array.tobytes().decode() if name.endswith(_TEXT) else array
+        for name, array in load(value).items()
+    }
 
 
 def _migrate(old: Path, logs: Logs) -> None:
