@@ -1,7 +1,7 @@
 """What each attack finds in tuned models, and what it costs. Trained models and measurements are kept in `--out`.
 
 `--data` is a folder with gutenberg/openings.jsonl (a long `text` on each line) and sroie/. Defaults are tuned on
-seed 0, and seeds 1 and 2 are reported, pooled by their mean figures.
+seed 0, and `combined`'s rule on seed 1. Seeds 1 and 2 are reported, pooled by their mean figures.
 """
 
 import json
