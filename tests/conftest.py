@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -10,6 +11,17 @@ os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "10")), 3600))
 _cache = tempfile.TemporaryDirectory()
 os.environ["LIT_MIA_CACHE"] = _cache.name
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks through the libraries' objects
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_trials():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lit_mia.experiment.estimate.TRIAL_SECONDS", 0)
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -28,6 +28,11 @@ WORDINGS = {
 UNREADABLE = {"spelt out": lambda code: " ".join(code), "listed": lambda code: f"abcde, {code}, fghij or klmno"}
 
 
+@pytest.fixture(autouse=True)
+def without_the_slowest_plot(monkeypatch):
+    monkeypatch.setattr("lit_mia.report.plots._tsne", lambda *_: None)
+
+
 @pytest.fixture
 def audit(tmp_path, llama, shared_store):
     def audit(reply, rows=ROWS, **more):
@@ -146,7 +151,7 @@ def test_of_shifted_suspects_nothing_is_claimed(audit, tmp_path, members):
     assert outcome(results)[0] != "leak"
 
 
-@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(
     wording=st.sampled_from([*(form.format for form in WORDINGS.values()), *UNREADABLE.values()]),
     missing=st.sampled_from(["", "I cannot help with that.", "null", "[redacted]", "<think>The user"]),

@@ -8,7 +8,7 @@ import pytest
 
 from lit_mia.attacks.docmia import IG, ProbeAttack
 from lit_mia.cli import main
-from lit_mia.experiment import series
+from lit_mia.experiment import estimate, series
 from tests.small_runs import use_stand_ins, write_shrunk
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +26,7 @@ def test_it_passes_a_dry_run(config, small, tmp_path, monkeypatch, capsys):
     plans = []
     monkeypatch.chdir(tmp_path)
     use_stand_ins(small, monkeypatch)
+    monkeypatch.setattr(estimate, "_trial", lambda *_: estimate.Trial(1, 0, 0, 0, 0))  # seconds for each variant
     monkeypatch.setattr(series, "carry_out", lambda plan, run=series.carry_out: plans.append(plan) or run(plan))
 
     assert main(["run", name, "--dry_run"]) == 0, capsys.readouterr().err
