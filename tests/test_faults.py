@@ -99,6 +99,7 @@ def test_a_disk_that_fills_while_a_model_is_saved_gives_a_clear_error(config, tm
         [*COMMAND, "run", config, "--out", str(tmp_path)],
         capture_output=True,
         text=True,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # the limit would cut those files too
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert (done.returncode, "Traceback" in done.stderr, "cannot be written" in done.stderr) == (1, False, True), done
