@@ -17,6 +17,10 @@ def pytest_collection_finish():
     gc.freeze()  # so that no collection walks through the libraries' objects
 
 
+def pytest_unconfigure():
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def short_trials():
     with pytest.MonkeyPatch.context() as patch:

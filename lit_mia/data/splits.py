@@ -56,6 +56,8 @@ class Split:
     """Sentences for the report."""
     copies: frozenset[str] = frozenset()
     """The ids of the audited non-members that are copies of training samples."""
+    is_form_in_doubt: bool = False
+    """Whether the target may have been trained on the records in another form than they are audited in."""
 
 
 def by_id(samples: Iterable[Sample]) -> list[Sample]:

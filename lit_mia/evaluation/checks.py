@@ -128,6 +128,9 @@ def _varied(outcome: Outcome) -> Result:
 
 def _form(outcome: Outcome) -> Result:
     findings = outcome.findings
+    if findings.is_form_in_doubt:
+        finding = "The records can be written in two forms, and the model does not show which it was trained on."
+        return Result(False, finding, "Give them as its trainer wrote them: as `messages`, or each whole as `text`.")
     if not (findings.behaviour and "anls" in findings.utility):
         return Result(None, "No question was asked.")
     anls, in_form = np.concatenate(list(findings.utility["anls"])).mean(), findings.behaviour.in_form or 0

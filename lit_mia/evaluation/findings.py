@@ -70,6 +70,8 @@ class Findings:
     """Attacks that could not run, with the reason."""
     strongest_missing: str | None = None
     """Why the strongest attack that the model's access allows did not run, if it did not."""
+    is_form_in_doubt: bool = False
+    """Whether the target may have been trained on the records in another form."""
     by_group: bool = False
     """Whether membership goes by group, so that whole groups are permuted and resampled."""
     copy_groups: Sequence[int] | None = None

@@ -89,6 +89,7 @@ def _of_data(plan: Plan) -> Findings:
         by_group=split.by_group,
         copy_groups=copy_groups(samples),
         copies=split.copies,
+        is_form_in_doubt=split.is_form_in_doubt,
         data=split.name,
         notes=[
             *split.notes,

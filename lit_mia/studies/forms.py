@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lit_mia.data.formats.conversations import CHAT_FORM
 from lit_mia.hashing import seed_for
 from lit_mia.models.base import LogProbabilities
 from lit_mia.runner import Runner
@@ -14,8 +15,9 @@ from lit_mia.signals.basic import TokenStatistics
 from lit_mia.studies.base import Audit, Study
 
 TRIED = 32
-MARGIN = 0.9
-"""The other form is taken if its loss is under this share of the usual one's."""
+MARGIN, CHAT_MARGIN = 0.9, 0.6
+"""A form wins if its loss is under this share of the other's. A chat model does well in its template untrained, and may
+still do best there after light tuning in another form."""
 
 
 @dataclass
@@ -42,13 +44,15 @@ class FormChoice(Study):
             return audit
         forms = tried, _in_other_form(tried)
         usual, other = (_answer_loss(audit, samples, runner) for samples in forms)
-        is_other = other < MARGIN * usual
+        usual_margin, other_margin = (CHAT_MARGIN if _form(own) == CHAT_FORM else MARGIN for own in forms)
+        is_usual, is_other = usual < usual_margin * other, other < other_margin * usual
         note = (
             f"The records were written with {_form(forms[is_other])}. The target's loss on their answers is "
             f"{usual:.3g} with {_form(forms[0])}, and {other:.3g} with {_form(forms[1])}."
         )
         samples = _in_other_form(audit.samples) if is_other else audit.samples
-        return replace(audit, samples=samples, split=replace(audit.split, notes=[*audit.split.notes, note]))
+        split = replace(audit.split, notes=[*audit.split.notes, note], is_form_in_doubt=not (is_usual or is_other))
+        return replace(audit, samples=samples, split=split)
 
 
 def _tried(audit: Audit) -> list[Sample]:

@@ -180,6 +180,21 @@ def test_alpaca_is_written_as_the_target_was_trained_on_it(llama, tmp_path, form
     assert results["notes"][0].startswith(f"The records were written with {form}.")
 
 
+@pytest.mark.parametrize(
+    ("plain", "chat", "taken", "is_in_doubt"),
+    [(13.1, 11.1, "plain text", True), (8, 11.1, "plain text", False), (30, 11.1, "the chat template", False)],
+)
+def test_the_chat_template_must_win_clearly(llama, tmp_path, monkeypatch, plain, chat, taken, is_in_doubt):
+    """The first losses are those of SmolLM2-Instruct after light tuning on plain text."""
+    losses = iter([plain, chat])
+    monkeypatch.setattr("lit_mia.studies.forms._answer_loss", lambda *_: next(losses))
+    rows = [{"prompt": row["question"], "completion": row["answer"]} for row in records(6)]
+    results = lit_mia.audit(llama, members=rows[:6], non_members=rows[6:], attacks=["loss_sum"], out=tmp_path)
+    (check,) = (check for check in results["checks"] if check["name"] == "form")
+    assert results["notes"][0].startswith(f"The records were written with {taken}.")
+    assert (not check["passed"] and "two forms" in check["finding"]) == is_in_doubt
+
+
 def test_where_the_mask_is_unknown_attacks_try_both(llama, tmp_path):
     rows = [
         [{"role": "user", "content": row["question"]}, {"role": "assistant", "content": row["answer"]}]

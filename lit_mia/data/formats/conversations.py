@@ -23,6 +23,7 @@ FIELDS = {
     "chat_template_kwargs",
 }
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "function_call": "assistant"}
+CHAT_FORM = "the chat template"
 ALPACA_OPENING = (
     "Below is an instruction that describes a task{}. Write a response that appropriately completes the "
     "request.\n\n### Instruction:\n"
@@ -128,7 +129,7 @@ def _chat(
     answer = answer or json.dumps(with_numbers(last["tool_calls"]))
     arguments = {**(structured(row.get("chat_template_kwargs")) or {}), "tools": structured(row.get("tools")) or None}
     transcript = Transcript(
-        "the chat template",
+        CHAT_FORM,
         json.dumps(with_numbers(turns)),
         prompt_turn,
         answer_turn,
