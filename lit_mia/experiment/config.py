@@ -147,4 +147,5 @@ class Experiment:
 
     @property
     def all_studies(self) -> list[Study]:
-        return [FormChoice(), *self.asked_studies]
+        """A target that is trained here learns the usual form, whichever its base prefers."""
+        return [*([] if self.train else [FormChoice()]), *self.asked_studies]

@@ -195,6 +195,14 @@ def test_the_chat_template_must_win_clearly(llama, tmp_path, monkeypatch, plain,
     assert (not check["passed"] and "two forms" in check["finding"]) == is_in_doubt
 
 
+def test_a_target_that_is_trained_here_is_audited_in_the_form_that_it_learnt(llama, tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_mia.studies.forms._answer_loss", lambda *_: pytest.fail("the base was asked"))
+    rows = [{"prompt": row["question"], "completion": row["answer"]} for row in records(6)]
+    training = {"base": str(llama), "train": Recipe(epochs=40, rate=1e-2, batch_size=6), "out": tmp_path}
+    results = lit_mia.audit(None, members=rows[:6], non_members=rows[6:], attacks=["loss_sum"], **training)
+    assert results["attacks"]["loss_sum"]["auc"] == 1
+
+
 def test_where_the_mask_is_unknown_attacks_try_both(llama, tmp_path):
     rows = [
         [{"role": "user", "content": row["question"]}, {"role": "assistant", "content": row["answer"]}]
